@@ -1,0 +1,225 @@
+//! Sizes, strides and an offset, validated and held inline.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::layout;
+use crate::{Error, ErrorKind, Int, MAX_RANK, MemoryFormat, Result, bail, ensure};
+
+const INLINE_RANK: usize = 5;
+
+/// Where each element of a tensor lies: index `i` is at `offset + Σ i[d] * strides[d]`, counted
+/// in elements.
+///
+/// The rank is at most [`MAX_RANK`], nothing is negative, and the number of elements fits an
+/// `i64`. Up to rank 5 it never allocates.
+///
+/// ```
+/// use c10_core::{MemoryFormat, Strided};
+/// let image = Strided::with_format(&[1, 3, 4, 4], MemoryFormat::ChannelsLast)?;
+/// assert_eq!(image.strides(), [48, 1, 12, 3]);
+/// # Ok::<(), c10_core::Error>(())
+/// ```
+#[derive(PartialEq, Eq, Hash)]
+#[doc(alias = "SizesAndStrides")]
+pub struct Strided<I = i64> {
+    /// The sizes, then the strides.
+    dims: SmallVec<[I; 2 * INLINE_RANK]>,
+    offset: I,
+    numel: I,
+}
+
+impl<I: Int> Strided<I> {
+    /// A layout with the given parts.
+    ///
+    /// # Errors
+    /// The lengths differ, or the parts break the rules above.
+    #[inline]
+    pub fn new(sizes: &[I], strides: &[I], offset: I) -> Result<Self> {
+        layout::check_same_rank(sizes, strides)?;
+        Self::from_fn(sizes.len(), offset, |dim| Ok((sizes[dim].clone(), strides[dim].clone())))
+    }
+
+    /// A layout whose sizes and strides `size_and_stride` gives. It is called once for each
+    /// dimension, from the last to the first.
+    ///
+    /// # Errors
+    /// The closure fails, or the parts break the rules above.
+    #[inline(always)]
+    pub fn from_fn(
+        rank: usize,
+        offset: I,
+        mut size_and_stride: impl FnMut(usize) -> Result<(I, I)>,
+    ) -> Result<Self> {
+        let mut dims = Self::zeroed_dims(rank)?;
+        let (sizes, strides) = dims.split_at_mut(rank);
+        for (dim, (size, stride)) in sizes.iter_mut().zip(strides.iter_mut()).enumerate().rev() {
+            (*size, *stride) = size_and_stride(dim)?;
+            if size.is_below_zero()? || stride.is_below_zero()? {
+                return Err(negative_dim(dim, size.clone(), stride.clone()));
+            }
+        }
+        let numel = layout::numel(sizes)?;
+        check_offset(&offset)?;
+        Ok(Self { dims, offset, numel })
+    }
+
+    /// The row-major layout of `sizes`, at offset 0.
+    ///
+    /// # Errors
+    /// A size is negative, there are too many, or a stride overflows.
+    #[inline]
+    pub fn contiguous(sizes: &[I]) -> Result<Self> {
+        let mut stride = I::from(1);
+        Self::from_fn(sizes.len(), 0.into(), |dim| {
+            if let Some(inner) = sizes.get(dim + 1) {
+                stride = stride.times(&inner.max_with(&1.into())?)?;
+            }
+            Ok((sizes[dim].clone(), stride.clone()))
+        })
+    }
+
+    /// The layout of a new tensor of `sizes` in `format`, at offset 0.
+    ///
+    /// # Errors
+    /// As [`contiguous`](Self::contiguous); or `format` is `Preserve`, or is for another rank.
+    #[inline]
+    pub fn with_format(sizes: &[I], format: MemoryFormat) -> Result<Self> {
+        match format {
+            MemoryFormat::Contiguous => Self::contiguous(sizes),
+            _ => Self::channels_last(sizes, format),
+        }
+    }
+
+    fn channels_last(sizes: &[I], format: MemoryFormat) -> Result<Self> {
+        let Some(order) = format.channels_last_order() else {
+            bail!(InvalidArgument, "{format} needs a tensor to take the layout from");
+        };
+        let rank = order.len();
+        ensure!(sizes.len() == rank, Shape, "{format} is for rank {rank}, not sizes {sizes:?}");
+        let mut strides: [I; 5] = std::array::from_fn(|_| 1.into());
+        for pair in order.windows(2) {
+            // Unlike the row-major strides, these multiply by a size of 0, as PyTorch's do.
+            strides[pair[1]] = strides[pair[0]].times(&sizes[pair[0]])?;
+        }
+        Self::new(sizes, &strides[..rank], 0.into())
+    }
+
+    #[inline(always)]
+    fn zeroed_dims(rank: usize) -> Result<SmallVec<[I; 2 * INLINE_RANK]>> {
+        if rank <= INLINE_RANK {
+            return Ok(SmallVec::from_buf_and_len(std::array::from_fn(|_| 0.into()), 2 * rank));
+        }
+        Ok(SmallVec::from_vec(spilled_dims(rank)?))
+    }
+
+    /// The number of dimensions.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.dims.len() / 2
+    }
+
+    /// The size of each dimension.
+    #[inline]
+    pub fn sizes(&self) -> &[I] {
+        &self.dims[..self.rank()]
+    }
+
+    /// The step, in elements, along each dimension.
+    #[inline]
+    pub fn strides(&self) -> &[I] {
+        &self.dims[self.rank()..][..self.rank()]
+    }
+
+    /// The position of the first element.
+    #[inline]
+    pub fn offset(&self) -> I {
+        self.offset.clone()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(&self) -> I {
+        self.numel.clone()
+    }
+
+    /// The same sizes and strides at another offset.
+    ///
+    /// # Errors
+    /// The offset is negative.
+    #[inline]
+    pub fn with_offset(mut self, offset: I) -> Result<Self> {
+        check_offset(&offset)?;
+        self.offset = offset;
+        Ok(self)
+    }
+
+    /// How many elements a storage needs to hold this layout: 0 if it is empty, else one more
+    /// than its last position.
+    ///
+    /// # Errors
+    /// That overflows.
+    #[inline]
+    pub fn storage_length(&self) -> Result<I> {
+        if self.numel.is(0)? {
+            return Ok(0.into());
+        }
+        let mut length = self.offset.plus(&1.into())?;
+        for (size, stride) in self.sizes().iter().zip(self.strides()) {
+            length = length.plus(&size.minus(&1.into())?.times(stride)?)?;
+        }
+        Ok(length)
+    }
+
+    /// The same layout over another integer type.
+    ///
+    /// # Errors
+    /// `convert` fails, or gives parts that break the rules above.
+    pub fn try_map<J: Int>(&self, mut convert: impl FnMut(&I) -> Result<J>) -> Result<Strided<J>> {
+        Strided::from_fn(self.rank(), convert(&self.offset)?, |dim| {
+            Ok((convert(&self.sizes()[dim])?, convert(&self.strides()[dim])?))
+        })
+    }
+}
+
+#[cold]
+fn spilled_dims<I: Int>(rank: usize) -> Result<Vec<I>> {
+    ensure!(rank <= MAX_RANK, Shape, "rank {rank} is above the limit of {MAX_RANK}");
+    Ok(vec![0.into(); 2 * rank])
+}
+
+#[inline]
+fn check_offset<I: Int>(offset: &I) -> Result<()> {
+    if offset.is_below_zero()? { Err(negative_offset(offset.clone())) } else { Ok(()) }
+}
+
+#[cold]
+fn negative_offset<I: Int>(offset: I) -> Error {
+    Error::new(ErrorKind::InvalidArgument, format!("the storage offset {offset} is negative"))
+}
+
+#[cold]
+fn negative_dim<I: Int>(dim: usize, size: I, stride: I) -> Error {
+    let message =
+        format!("dimension {dim} has size {size} and stride {stride}; neither may be negative");
+    Error::new(ErrorKind::Shape, message)
+}
+
+impl<I: Int> Clone for Strided<I> {
+    #[inline]
+    fn clone(&self) -> Self {
+        if I::IS_COPY && !self.dims.spilled() {
+            // SAFETY: the integers are `Copy` and an inline vector owns no memory, so the bits
+            // are the whole value. `SmallVec::clone` would go element by element.
+            return unsafe { std::ptr::read(self) };
+        }
+        Self { dims: self.dims.clone(), offset: self.offset(), numel: self.numel() }
+    }
+}
+
+impl<I: Int> fmt::Debug for Strided<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sizes {:?}, strides {:?}, offset {}", self.sizes(), self.strides(), self.offset)
+    }
+}

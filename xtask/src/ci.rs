@@ -1,0 +1,14 @@
+//! Every check that a change must pass.
+
+use anyhow::Result;
+use xshell::{Shell, cmd};
+
+pub fn run(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo fmt --all --check").run()?;
+    cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    cmd!(shell, "cargo test --workspace").run()?;
+    cmd!(shell, "cargo doc --workspace --no-deps --lib")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
+    Ok(())
+}

@@ -1,0 +1,26 @@
+//! The workspace's chores. Each has a module; `cargo xtask --help` lists them.
+#![forbid(unsafe_code)]
+
+mod ci;
+
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Parser;
+use xshell::Shell;
+
+/// The workspace's chores.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every check that a change must pass.
+    Ci,
+}
+
+fn main() -> Result<()> {
+    let shell = Shell::new()?;
+    shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    match Task::parse() {
+        Task::Ci => ci::run(&shell),
+    }
+}
