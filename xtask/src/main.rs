@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod ci;
+mod python;
 
 use std::path::Path;
 
@@ -15,6 +16,8 @@ use xshell::Shell;
 enum Task {
     /// Run every check that a change must pass.
     Ci,
+    /// Run ruff and mypy on the Python files.
+    PythonLint,
 }
 
 fn main() -> Result<()> {
@@ -22,5 +25,6 @@ fn main() -> Result<()> {
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match Task::parse() {
         Task::Ci => ci::run(&shell),
+        Task::PythonLint => python::lint(&shell),
     }
 }
