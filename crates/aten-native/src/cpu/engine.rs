@@ -1,0 +1,125 @@
+//! Choosing how to run a strided copy: directly or in tiles, through the caches or past them, on
+//! one thread or several.
+
+use std::ops::Range;
+
+use aten_geometry::plan::CopyPlan;
+
+use super::arch::{self, LINE};
+use super::axes::{self, Axis, Cursor};
+use super::kernels::KernelSet;
+use super::pass::transposes;
+use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline};
+use super::tiling::Tiling;
+use super::{Dst, Src, threads};
+
+/// The kernels, the threads, and the sizes at which the strategy changes. Tests shrink the sizes,
+/// so that small inputs take every path.
+#[derive(Clone, Copy)]
+pub(super) struct Engine {
+    pub kernels: &'static dyn KernelSet,
+    pub threads: usize,
+    /// The bytes to read and write that are worth waking another thread for.
+    pub thread_bytes: usize,
+    /// The bytes to read and write from which the caches cannot keep the result anyway.
+    pub stream_bytes: usize,
+    /// At least 16, and at most [`MAX_TILE_BYTES`].
+    pub tile_bytes: usize,
+}
+
+impl Engine {
+    #[inline]
+    pub fn current() -> Self {
+        Self {
+            kernels: arch::selected(),
+            threads: threads::num_threads(),
+            thread_bytes: 512 << 10,
+            stream_bytes: 16 << 20,
+            tile_bytes: MAX_TILE_BYTES / 2,
+        }
+    }
+
+    /// This engine, on one thread unless `parallel`.
+    #[inline]
+    pub fn parallel_if(&self, parallel: bool) -> Self {
+        Self { threads: if parallel { self.threads } else { 1 }, ..*self }
+    }
+
+    /// The threads for a job that reads and writes so many bytes.
+    #[inline]
+    pub fn threads_for(&self, traffic: usize) -> usize {
+        if traffic < 2 * self.thread_bytes {
+            1
+        } else {
+            self.threads.min(traffic / self.thread_bytes)
+        }
+    }
+
+    /// Shares `count` items, each of which reads and writes `traffic` bytes, among the threads.
+    pub fn share(&self, count: usize, traffic: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+        let threads = self.threads_for(count.saturating_mul(traffic));
+        if threads == 1 {
+            return work(0..count);
+        }
+        // Small enough that the threads end together, large enough to hide the claim.
+        let grain = (self.thread_bytes / 2 / traffic).max(count / threads / 64);
+        threads::for_each_range(threads, count, grain, work);
+    }
+
+    /// # Safety
+    /// As [`raw::copy`](super::raw::copy).
+    pub unsafe fn copy(&self, plan: &CopyPlan, dst: Dst, src: Src) {
+        if plan.numel() == 0 {
+            return;
+        }
+        let conversion = Conversion::new(self.kernels, dst.dtype, src.dtype);
+        let at = dst.pair(plan.dst_offset(), src, plan.src_offset());
+        let axes = conversion.widths.axes(plan.dims());
+        let engine = match plan.has_distinct_writes() {
+            true => *self,
+            false => Self { threads: 1, stream_bytes: usize::MAX, ..*self },
+        };
+        // SAFETY: the caller's.
+        unsafe { engine.copy_axes(&conversion, &axes, at) }
+    }
+
+    /// # Safety
+    /// The elements that `axes` reach from `at` are valid to read and to write, as for a kernel.
+    /// If one is written twice, this engine has one thread and does not stream.
+    pub unsafe fn copy_axes(&self, conversion: &Conversion, axes: &[Axis], at: Cursor) {
+        let (numel, widths) = (axes::numel(axes), conversion.widths);
+        let traffic = numel.saturating_mul(widths.dst + widths.src);
+        let is_one_tile = numel <= self.tile_bytes / conversion.widest();
+        let stream = traffic >= self.stream_bytes && has_long_rows(axes, widths.dst);
+        let needs_tiles = stream || self.threads_for(traffic) > 1 || transposes(axes);
+        // SAFETY: the caller's. Threads get different tiles, and so different elements.
+        unsafe {
+            if let Some(pass) =
+                (is_one_tile || !needs_tiles).then(|| conversion.pass(axes)).flatten()
+            {
+                pass.run(at);
+            } else if is_one_tile {
+                copy_tile(conversion, axes, at);
+            } else {
+                let tiling = Tiling::new(conversion, axes, self.tile_bytes, stream);
+                let traffic = tiling.tile_numel() * (widths.dst + widths.src);
+                let at = &at;
+                self.share(tiling.len(), traffic, &|tiles| tiling.run(*at, tiles));
+            }
+        }
+    }
+}
+
+/// Kept out of line, so that other copies do not pay for the stack that its buffers take.
+#[inline(never)]
+unsafe fn copy_tile(conversion: &Conversion, tile: &[Axis], at: Cursor) {
+    let pipeline = Pipeline::new(conversion, tile, false);
+    // SAFETY: the caller vouches for the tile.
+    unsafe { pipeline.run(at, (&pipeline, at), &mut Buffers::new()) }
+}
+
+/// Whether the destination is contiguous for long enough to have whole lines to stream.
+fn has_long_rows(axes: &[Axis], width: usize) -> bool {
+    axes.iter().fold(width, |run, axis| if axis.dst == run { run * axis.size } else { run })
+        >= 4 * LINE
+}

@@ -1,0 +1,157 @@
+//! Seeded random operands, and what a naive loop does with them.
+
+use aten_geometry::Strided;
+use c10_core::ScalarType;
+
+use crate::cpu::engine::Engine;
+use crate::cpu::number::{Number, with_number};
+use crate::cpu::{Dst, Src, arch};
+
+/// The bytes before and after each buffer, which no copy may change.
+const CANARY: usize = 80;
+
+/// SplitMix64.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        (self.bits() % bound as u64) as usize
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// A destination's dtype and a source's: mostly the same, of any width.
+    pub fn dtypes(&mut self) -> (ScalarType, ScalarType) {
+        use ScalarType::*;
+        let same = self.pick(&[Byte, Bits16, Float, Float, Long, ComplexDouble]);
+        match self.below(3) {
+            0 => (self.pick(&castable()), self.pick(&castable())),
+            _ => (same, same),
+        }
+    }
+
+    /// Sizes of up to about `limit` elements, with short, long and awkward ones among them.
+    pub fn sizes(&mut self, limit: usize) -> Vec<i64> {
+        let mut left = limit;
+        let mut sizes: Vec<_> = (0..self.pick(&[0, 1, 2, 2, 2, 3, 3, 4, 5, 7]))
+            .map(|_| {
+                let (short, long) = (1 + self.below(5), 1 + self.below(150));
+                let size = self.pick(&[short, short, long, long, 16, 64]).min(left.max(1));
+                left /= size;
+                if self.below(100) == 0 { 0 } else { size as i64 }
+            })
+            .collect();
+        self.shuffle(&mut sizes);
+        sizes
+    }
+
+    fn shuffle<T>(&mut self, items: &mut [T]) {
+        (1..items.len()).for_each(|last| items.swap(last, self.below(last + 1)));
+    }
+
+    /// A permuted layout that may have steps and gaps, and if it `may_repeat`, strides of 0.
+    pub fn layout(&mut self, sizes: &[i64], may_repeat: bool) -> Strided {
+        let mut order: Vec<_> = (0..sizes.len()).rev().collect();
+        if self.below(3) > 0 {
+            self.shuffle(&mut order);
+        }
+        let mut strides = vec![0; sizes.len()];
+        let mut stride = self.pick(&[1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 4, 5]);
+        for dim in order {
+            if !may_repeat || self.below(8) > 0 {
+                strides[dim] = stride;
+                stride = stride * sizes[dim].max(1) + self.pick(&[0, 0, 0, 0, 0, 1, 7]);
+            }
+        }
+        Strided::new(sizes, &strides, self.below(4) as i64).unwrap()
+    }
+
+    /// An engine for each kernel set, with thresholds that small inputs reach.
+    pub fn engines(&mut self) -> Vec<Engine> {
+        let engine = |kernels| Engine {
+            kernels,
+            threads: 1 + self.below(4),
+            thread_bytes: self.pick(&[64, 2048, 1 << 20]),
+            stream_bytes: self.pick(&[0, usize::MAX]),
+            tile_bytes: self.pick(&[256, 4096, Engine::current().tile_bytes]),
+        };
+        arch::testable().into_iter().map(engine).collect()
+    }
+
+    /// Random elements, at a random distance from a line.
+    pub fn buffer(&mut self, dtype: ScalarType, numel: i64) -> Buffer {
+        let start = CANARY + self.below(64);
+        let len = start + numel as usize * dtype.item_size() + CANARY;
+        let words: Vec<u64> = (0..len.div_ceil(8)).map(|_| self.bits()).collect();
+        Buffer { bytes: bytemuck::cast_slice(&words).to_vec(), start, dtype }
+    }
+}
+
+pub fn castable() -> Vec<ScalarType> {
+    ScalarType::ALL.iter().copied().filter(|dtype| dtype.is_castable()).collect()
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    start: usize,
+    pub dtype: ScalarType,
+}
+
+impl Buffer {
+    pub fn dst(&mut self) -> Dst {
+        Dst::new(self.bytes[self.start..].as_mut_ptr(), self.dtype)
+    }
+
+    pub fn src(&self) -> Src {
+        Src::new(self.bytes[self.start..].as_ptr(), self.dtype)
+    }
+
+    pub fn element(&self, position: i64) -> &[u8] {
+        let width = self.dtype.item_size();
+        &self.bytes[self.start + position as usize * width..][..width]
+    }
+
+    pub fn element_mut(&mut self, position: i64) -> &mut [u8] {
+        let width = self.dtype.item_size();
+        &mut self.bytes[self.start + position as usize * width..][..width]
+    }
+
+    /// Copies and casts one element at a time, each directly from its dtype to the other.
+    pub fn copy_naively(&mut self, layout: &Strided, src: &Self, src_layout: &Strided) {
+        fn cast<D: Number, S: Number>(dst: &mut [u8], src: &[u8]) {
+            assert_eq!((dst.len(), src.len()), (size_of::<D>(), size_of::<S>()));
+            // SAFETY: the lengths were just checked, and any bits are a `Number`.
+            unsafe {
+                let value = src.as_ptr().cast::<S>().read_unaligned();
+                dst.as_mut_ptr().cast::<D>().write_unaligned(value.cast());
+            }
+        }
+        let convert: fn(&mut [u8], &[u8]) = match self.dtype == src.dtype {
+            true => <[u8]>::copy_from_slice,
+            false => with_number!(self.dtype,
+                D => with_number!(src.dtype, S => cast::<D, S>, _ => unreachable!()),
+                _ => unreachable!()),
+        };
+        for (to, from) in positions(layout).into_iter().zip(positions(src_layout)) {
+            convert(self.element_mut(to), src.element(from));
+        }
+    }
+}
+
+/// The position of each element, in row-major order.
+pub fn positions(layout: &Strided) -> Vec<i64> {
+    let dims = layout.sizes().iter().zip(layout.strides());
+    dims.fold(vec![layout.offset()], |outer, (&size, &stride)| {
+        outer.into_iter().flat_map(|start| (0..size).map(move |i| start + i * stride)).collect()
+    })
+}

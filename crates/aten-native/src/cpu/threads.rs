@@ -1,0 +1,154 @@
+//! Sharing a copy among threads, in a way that is safe while a lease is held.
+//!
+//! Rayon's `join` and `scope` let a waiting thread run other jobs, and one of those may want the
+//! lease that the thread holds. So helpers are only ever spawned. The caller claims chunks
+//! itself, and waits for none but those that a helper has started.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use once_cell::sync::Lazy;
+use parking_lot::{Condvar, Mutex};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+const MAX_THREADS: usize = 1024;
+/// How often the caller looks for the last chunks to end before it sleeps.
+const SPINS: usize = 2000;
+
+/// What [`set_num_threads`] was given.
+static REQUESTED: AtomicUsize = AtomicUsize::new(0);
+static POOL: Mutex<Option<ThreadPool>> = Mutex::new(None);
+
+/// Sets how many threads a large copy may use, the calling one included, up to 1024.
+/// 0 restores the default, which is one for each CPU that the process may use.
+///
+/// The threads are the library's own. Rayon's global pool is left alone.
+pub fn set_num_threads(threads: usize) {
+    REQUESTED.store(threads.min(MAX_THREADS), Ordering::Relaxed);
+}
+
+/// How many threads a large copy may use.
+#[doc(alias = "get_num_threads")]
+pub fn num_threads() -> usize {
+    static CPUS: Lazy<usize> =
+        Lazy::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
+    match REQUESTED.load(Ordering::Relaxed) {
+        0 => *CPUS,
+        threads => threads,
+    }
+}
+
+/// Calls `work` on consecutive ranges that cover `0..count`, of about `grain` each, on up to
+/// `threads` threads. One thread gets the whole range in one call.
+pub(super) fn for_each_range(
+    threads: usize,
+    count: usize,
+    grain: usize,
+    work: &(dyn Fn(std::ops::Range<usize>) + Sync),
+) {
+    let grain = grain.max(1);
+    if threads <= 1 || count <= grain {
+        return work(0..count);
+    }
+    let chunks = count.div_ceil(grain);
+    let chunk = |index: usize| work(index * grain..count.min((index + 1).saturating_mul(grain)));
+    let job = Arc::new(Job::new(threads.min(chunks), chunks, &chunk));
+    let _close = Close(&job);
+    spawn_helpers(&job);
+    job.run(0);
+}
+
+fn spawn_helpers(job: &Arc<Job>) {
+    let helpers = job.shares.len() - 1;
+    let mut pool = POOL.lock();
+    if pool.as_ref().is_none_or(|pool| pool.current_num_threads() < helpers) {
+        let builder = ThreadPoolBuilder::new().thread_name(|index| format!("aten-copy-{index}"));
+        // If the system has no threads to give, the caller does all the chunks.
+        *pool = builder.num_threads(helpers.max(num_threads() - 1)).build().ok();
+    }
+    if let Some(pool) = &*pool {
+        for share in 1..=helpers {
+            let job = Arc::clone(job);
+            pool.spawn(move || job.run(share));
+        }
+    }
+}
+
+/// The chunks that one thread starts on. Neighbouring chunks share pages and prefetches, and a
+/// repeated copy finds its share in the same core's cache.
+#[repr(align(128))]
+struct Share {
+    next: AtomicUsize,
+    start: usize,
+    end: usize,
+}
+
+struct Job {
+    shares: Box<[Share]>,
+    /// Dangles once the job is closed, when no chunk can be claimed any more.
+    work: *const (dyn Fn(usize) + Sync),
+    finished: AtomicUsize,
+    caller: (Mutex<()>, Condvar),
+}
+
+// SAFETY: `work` points to a `Sync` closure, and is used only while the caller keeps that alive.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn new(threads: usize, chunks: usize, work: &(dyn Fn(usize) + Sync)) -> Self {
+        let edge = |thread: usize| chunks / threads * thread + thread.min(chunks % threads);
+        let share = |t| Share { next: AtomicUsize::new(edge(t)), start: edge(t), end: edge(t + 1) };
+        Self {
+            shares: (0..threads).map(share).collect(),
+            // SAFETY: only the lifetime changes, and `Close` ends all use within it.
+            work: unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), _>(work) },
+            finished: AtomicUsize::new(0),
+            caller: Default::default(),
+        }
+    }
+
+    /// Works through share number `first`, and then through what is left of the others.
+    fn run(&self, first: usize) {
+        let mut report = Report { job: self, chunks: 0 };
+        for share in self.shares[first..].iter().chain(&self.shares[..first]) {
+            let claims = std::iter::repeat_with(|| share.next.fetch_add(1, Ordering::Relaxed));
+            for chunk in claims.take_while(|&chunk| chunk < share.end) {
+                report.chunks += 1;
+                // SAFETY: the caller does not return before this claimed chunk is reported.
+                unsafe { (*self.work)(chunk) };
+            }
+        }
+    }
+}
+
+/// Counts a thread's chunks as finished, even if one of them panicked.
+struct Report<'a> {
+    job: &'a Job,
+    chunks: usize,
+}
+
+impl Drop for Report<'_> {
+    fn drop(&mut self) {
+        self.job.finished.fetch_add(self.chunks, Ordering::Release);
+        let _sleep = self.job.caller.0.lock();
+        self.job.caller.1.notify_one();
+    }
+}
+
+/// Ends the claiming of chunks, and waits for those that were claimed.
+struct Close<'a>(&'a Job);
+
+impl Drop for Close<'_> {
+    fn drop(&mut self) {
+        let close = |s: &Share| s.next.swap(s.end, Ordering::Relaxed).min(s.end) - s.start;
+        let claimed: usize = self.0.shares.iter().map(close).sum();
+        let is_running = || self.0.finished.load(Ordering::Acquire) < claimed;
+        (0..SPINS).take_while(|_| is_running()).for_each(|_| std::hint::spin_loop());
+        let (lock, wake) = &self.0.caller;
+        wake.wait_while(&mut lock.lock(), |()| is_running());
+    }
+}

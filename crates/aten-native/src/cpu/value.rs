@@ -1,0 +1,62 @@
+//! One element, as a fill writes it.
+
+use c10_core::{Element, Result, Scalar, ScalarType, bail, ensure};
+
+use super::number::{Number, with_number};
+
+/// The bytes of one element of some dtype, followed by zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Value([u8; 16]);
+
+impl Value {
+    /// All bits clear, which suits every dtype.
+    pub const ZERO: Self = Self([0; 16]);
+
+    /// `scalar`, cast to `dtype` as an element of a tensor would be.
+    pub fn new(scalar: Scalar, dtype: ScalarType) -> Result<Self> {
+        with_number!(dtype, T => Ok(Self::of(match scalar {
+            Scalar::Bool(value) => T::from_i64(value.into()),
+            Scalar::Int(value) => value.cast(),
+            Scalar::UInt(value) => value.cast(),
+            Scalar::Float(value) => value.cast(),
+            Scalar::Complex(value) => value.cast(),
+            _ => bail!(Dtype, "{scalar} cannot be converted to {dtype}"),
+        })), _ => bail!(Dtype, "{scalar} cannot be converted to {dtype}, which can only be moved"))
+    }
+
+    /// The bits of `element`.
+    pub(super) fn of_element(element: impl Element) -> Self {
+        // SAFETY: an `Element` has no padding.
+        unsafe { Self::of_bits(element) }
+    }
+
+    fn of(number: impl Number) -> Self {
+        // SAFETY: a `Number` has no padding.
+        unsafe { Self::of_bits(number) }
+    }
+
+    /// # Safety
+    /// `T` has no padding.
+    unsafe fn of_bits<T: Copy>(element: T) -> Self {
+        const { assert!(size_of::<T>() <= size_of::<Self>()) };
+        let mut value = Self::ZERO;
+        // SAFETY: the element fits, and all its bytes are initialised.
+        unsafe { value.0.as_mut_ptr().cast::<T>().write_unaligned(element) };
+        value
+    }
+
+    pub fn bytes(&self) -> &[u8; 16] {
+        &self.0
+    }
+}
+
+/// Checks that the engine can copy elements of dtype `from` to dtype `to`.
+#[inline]
+pub(crate) fn check_cast(to: ScalarType, from: ScalarType) -> Result<()> {
+    ensure!(
+        to == from || (to.is_castable() && from.is_castable()),
+        Dtype,
+        "{from} cannot be cast to {to}; `view_dtype` reinterprets the bytes"
+    );
+    Ok(())
+}
