@@ -29,6 +29,12 @@ impl<I> AsRef<[I]> for Sizes<I> {
     }
 }
 
+impl<I> FromIterator<I> for Sizes<I> {
+    fn from_iter<T: IntoIterator<Item = I>>(sizes: T) -> Self {
+        Self(sizes.into_iter().collect())
+    }
+}
+
 impl<I: fmt::Debug> fmt::Debug for Sizes<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
