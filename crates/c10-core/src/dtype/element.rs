@@ -39,9 +39,12 @@ macro_rules! elements {
         )+
 
         /// The dtype whose element type has this id.
+        #[inline]
         pub(super) fn dtype_of(id: TypeId) -> Option<ScalarType> {
-            let known = [$((TypeId::of::<$rust>(), ScalarType::$dtype)),+];
-            known.into_iter().find_map(|(known, dtype)| (known == id).then_some(dtype))
+            $(if id == TypeId::of::<$rust>() {
+                return Some(ScalarType::$dtype);
+            })+
+            None
         }
     };
     (@widen Complex, $value:ident) => {

@@ -11,7 +11,8 @@ use crate::{Error, ErrorKind, Result, ScalarType, bail, ensure};
 /// Elements that need constructing, cloning and dropping: a `Vec<T>`, with `T` erased. The vector
 /// drops each element exactly once, also when one of `T`'s methods panics.
 pub(crate) trait Objects: Any + Send + Sync {
-    fn as_mut_ptr(&mut self) -> *mut u8;
+    /// The address and the size in bytes.
+    fn raw_parts(&mut self) -> (*mut u8, usize);
 
     /// Overwrites the first `count` elements with clones of those at `source`.
     ///
@@ -21,8 +22,9 @@ pub(crate) trait Objects: Any + Send + Sync {
 }
 
 impl<T: Clone + Send + Sync + 'static> Objects for Vec<T> {
-    fn as_mut_ptr(&mut self) -> *mut u8 {
-        Vec::as_mut_ptr(self).cast()
+    fn raw_parts(&mut self) -> (*mut u8, usize) {
+        let nbytes = size_of_val(self.as_slice());
+        (self.as_mut_ptr().cast(), nbytes)
     }
 
     unsafe fn clone_from_raw(&mut self, source: *const u8, count: usize) {
@@ -84,6 +86,16 @@ impl TypeMeta {
             });
         }
         Ok(Self(code))
+    }
+
+    /// Whether this is the handle for `T`.
+    #[inline]
+    #[doc(alias = "Match")]
+    pub fn is<T: 'static>(self) -> bool {
+        match dtype_of(TypeId::of::<T>()) {
+            Some(dtype) => self == dtype,
+            None => self.object_type().is_some_and(|object| object.id == TypeId::of::<T>()),
+        }
     }
 
     /// The dtype, if this is one.

@@ -206,6 +206,15 @@ fn negative_dim<I: Int>(dim: usize, size: I, stride: I) -> Error {
     Error::new(ErrorKind::Shape, message)
 }
 
+/// Sizes `[0]`, which is what a new tensor has.
+impl<I: Int> Default for Strided<I> {
+    #[inline]
+    fn default() -> Self {
+        let dims = std::array::from_fn(|index| i64::from(index == 1).into());
+        Self { dims: SmallVec::from_buf_and_len(dims, 2), offset: 0.into(), numel: 0.into() }
+    }
+}
+
 impl<I: Int> Clone for Strided<I> {
     #[inline]
     fn clone(&self) -> Self {

@@ -1,0 +1,212 @@
+//! An operator, and the walk from a set of keys to a kernel.
+
+use std::fmt;
+
+use once_cell::sync::OnceCell;
+
+use super::boxed::{AnyOperator, Next};
+use super::fallback::{FALLBACKS, WATCHED, is_skipped_by_default, run_modes_and_subclass};
+use super::table::{AtomicKeys, Entry, runtime_keys};
+use super::{Arguments, Call, Output, Returned, Table, Value};
+use crate::{DispatchKey, DispatchKeySet, Error, ErrorKind, Result, bail, modes};
+
+/// An operator that takes the tuple `A` and returns `R`. It is meant to be a `static`; the
+/// [module](super) has an example.
+#[doc(alias = "OperatorHandle", alias = "TypedOperatorHandle")]
+pub struct Operator<A: Arguments, R: 'static> {
+    name: &'static str,
+    set_defaults: fn(&mut Table<A, R>),
+    table: OnceCell<Box<Table<A, R>>>,
+    /// The bits of the keys that something has been registered for.
+    watched: AtomicKeys,
+}
+
+impl<A: Arguments, R: Output> Operator<A, R> {
+    /// An operator with no kernels.
+    pub const fn new(name: &'static str) -> Self {
+        Self::with_kernels(name, |_| {})
+    }
+
+    /// An operator whose default kernels `set_defaults` gives it at its first use.
+    pub const fn with_kernels(name: &'static str, set_defaults: fn(&mut Table<A, R>)) -> Self {
+        Self {
+            name,
+            set_defaults,
+            table: OnceCell::new(),
+            watched: AtomicKeys::new(DispatchKeySet::EMPTY),
+        }
+    }
+
+    /// The name that modes and error messages see.
+    #[inline]
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    #[inline]
+    fn table(&self) -> &Table<A, R> {
+        self.table.get().map_or_else(|| self.build_table(), Box::as_ref)
+    }
+
+    #[cold]
+    fn build_table(&self) -> &Table<A, R> {
+        // `set_defaults` runs outside the cell's lock, so that no thread ever waits on it.
+        let mut table = Box::new(Table::new());
+        (self.set_defaults)(&mut table);
+        self.table.get_or_init(|| table)
+    }
+
+    /// Registers `kernel` for `key`, for the rest of the process. The key may be an alias, or a bare
+    /// functionality for every back end. A later kernel for the same key replaces this one.
+    ///
+    /// The kernel is given the keys below its own, for [`redispatch`](Self::redispatch).
+    ///
+    /// # Errors
+    /// `key` is `Undefined`.
+    #[doc(alias = "impl")]
+    pub fn register(
+        &self,
+        key: DispatchKey,
+        kernel: impl for<'a> Fn(DispatchKeySet, A::Of<'a>) -> Result<R> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.register_entry(key, Entry::Kernel(Box::new(kernel)))
+    }
+
+    /// Makes this operator pass over `key`, and so over that key's fallback.
+    ///
+    /// # Errors
+    /// `key` is `Undefined`.
+    #[doc(alias = "makeFallthrough")]
+    pub fn register_fallthrough(&self, key: DispatchKey) -> Result<()> {
+        self.register_entry(key, Entry::Fallthrough)
+    }
+
+    fn register_entry(&self, key: DispatchKey, entry: Entry<A, R>) -> Result<()> {
+        let keys = runtime_keys(key)?;
+        self.table().register(key, entry);
+        keys.for_each(|key| self.watched.watch(key));
+        Ok(())
+    }
+
+    /// Whether a call on tensors with `keys` is sure to go straight to the default `Dense` kernel.
+    /// A caller that knows that kernel may then run it inline, and skip the table.
+    #[inline(always)]
+    pub fn goes_to_dense_default(&self, keys: DispatchKeySet) -> bool {
+        // `Dense` is watched, so flipping it makes its absence count and its presence not.
+        let unusual = modes::adjust(keys) ^ DispatchKey::Dense.to_set();
+        !unusual.has_any(WATCHED.get() | self.watched.get())
+    }
+
+    /// Calls the operator.
+    ///
+    /// # Errors
+    /// The kernel fails, or there is none. The error names the operator.
+    #[inline]
+    pub fn call(&self, arguments: A::Of<'_>) -> Result<R> {
+        self.redispatch(modes::adjust(A::keys(&arguments)), arguments)
+    }
+
+    /// Calls the operator with exactly these keys, as a kernel does to pass a call on.
+    ///
+    /// # Errors
+    /// As [`call`](Self::call).
+    #[inline]
+    pub fn redispatch(&self, keys: DispatchKeySet, arguments: A::Of<'_>) -> Result<R> {
+        self.run(Next::Keys(keys), arguments).map_err(|error| error.in_operation(self.name))
+    }
+
+    #[inline]
+    fn run(&self, mut next: Next, arguments: A::Of<'_>) -> Result<R> {
+        let table = self.table();
+        let relevant =
+            WATCHED.get() | self.watched.get() | table.defaulted | DispatchKeySet::BACKENDS;
+        loop {
+            let (Next::Keys(keys) | Next::PastFallback(keys)) = next;
+            // Kernels get the keys that this operator ignores too, for the operators they call.
+            let highest = keys & relevant;
+            let functionality = highest.highest_functionality();
+            let below = keys & DispatchKeySet::below(functionality);
+
+            let mut entry = None;
+            // A per-back-end functionality with no back end would be taken for the CPU's slot.
+            if matches!(next, Next::Keys(_))
+                && (keys.has_any(DispatchKeySet::BACKENDS) || !functionality.is_per_backend())
+            {
+                let index = highest.table_index();
+                entry = table.slots[index].get();
+                if let (None, Some(fallback)) = (entry, FALLBACKS[index].get()) {
+                    let next = Next::PastFallback(below.add(functionality));
+                    return self.run_boxed(next, arguments, &|call| fallback.dispatch(call));
+                }
+            }
+            match entry.or_else(|| table.default_for(functionality)) {
+                Some(Entry::Kernel(kernel)) => return kernel(below, arguments),
+                Some(Entry::Fallthrough) => {}
+                None if is_skipped_by_default(functionality) => {}
+                None if functionality == DispatchKey::Python => {
+                    let keys = below.add(functionality);
+                    return self
+                        .run_boxed(next, arguments, &|call| run_modes_and_subclass(keys, call));
+                }
+                None => return Err(no_kernel(highest)),
+            }
+            next = Next::Keys(below);
+        }
+    }
+
+    #[inline(never)]
+    fn run_boxed(
+        &self,
+        next: Next,
+        arguments: A::Of<'_>,
+        handle: &dyn Fn(Call<'_>) -> Result<Returned>,
+    ) -> Result<R> {
+        match R::from_returned(handle(Call {
+            args: A::to_values(arguments),
+            operator: self,
+            next,
+        })?) {
+            Some(result) => Ok(result),
+            None => bail!(
+                InvalidArgument,
+                "a mode, subclass or fallback returned the wrong kind of value"
+            ),
+        }
+    }
+}
+
+#[cold]
+fn no_kernel(keys: DispatchKeySet) -> Error {
+    let message = match keys.highest_priority() {
+        Some(key) if DispatchKeySet::LAZY_VALUES.has(key) => {
+            format!(
+                "a tensor has the {key} bit, which this operator cannot honour; resolve it into a copy first"
+            )
+        }
+        Some(DispatchKey::Undefined) | None => "no argument has the key of a back end".to_owned(),
+        Some(key) => format!("there is no kernel for {key}"),
+    };
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+impl<A: Arguments, R: Output> AnyOperator for Operator<A, R> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn resume(&self, next: Next, args: Vec<Value<'_>>) -> Result<Returned> {
+        match A::from_values(args) {
+            Some(arguments) => self.run(next, arguments).map(Into::into),
+            None => bail!(
+                InvalidArgument,
+                "the forwarded arguments do not fit the operator's signature"
+            ),
+        }
+    }
+}
+
+impl<A: Arguments, R> fmt::Debug for Operator<A, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Operator({})", self.name)
+    }
+}

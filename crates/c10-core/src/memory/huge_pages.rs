@@ -1,0 +1,99 @@
+//! Large host blocks on Linux: mappings that ask for huge pages, and a small store of freed ones.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+use super::cpu::Contents;
+use crate::{DataPtr, Device};
+
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+const MOST_KEPT_BYTES: usize = 256 << 20;
+
+/// An anonymous mapping with room for `capacity` bytes from a huge-page boundary. The slack before
+/// the boundary is never touched, so it costs addresses and no memory.
+struct Mapping {
+    base: *mut u8,
+    capacity: usize,
+}
+
+// SAFETY: a mapping is owned memory, with no tie to a thread.
+unsafe impl Send for Mapping {}
+// SAFETY: a shared reference gives only the address.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    fn new(capacity: usize) -> Option<Self> {
+        let length = capacity.checked_add(HUGE_PAGE).filter(|&n| n <= isize::MAX as usize)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping aliases nothing.
+        let base = unsafe { libc::mmap(std::ptr::null_mut(), length, access, flags, -1, 0) };
+        if base == libc::MAP_FAILED {
+            return None;
+        }
+        let mapping = Self { base: base.cast(), capacity };
+        // SAFETY: the range is inside the mapping, and the advice changes no contents. A kernel
+        // without huge pages refuses it, which costs only speed.
+        unsafe { libc::madvise(mapping.start().cast(), capacity, libc::MADV_HUGEPAGE) };
+        Some(mapping)
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.base.wrapping_add(self.base.addr().wrapping_neg() % HUGE_PAGE)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `new` mapped, and its block is gone.
+        unsafe { libc::munmap(self.base.cast(), self.capacity + HUGE_PAGE) };
+    }
+}
+
+/// Freed mappings, the oldest first.
+static KEPT: Mutex<VecDeque<Mapping>> = Mutex::new(VecDeque::new());
+
+/// The owner of a mapping in use, which keeps it when the block is freed.
+struct InUse(Option<Mapping>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        let Some(mapping) = self.0.take().filter(|mapping| mapping.capacity <= MOST_KEPT_BYTES)
+        else {
+            return;
+        };
+        let kept_bytes: usize = {
+            let mut kept = KEPT.lock();
+            kept.push_back(mapping);
+            kept.iter().map(|mapping| mapping.capacity).sum()
+        };
+        release_kept(kept_bytes.saturating_sub(MOST_KEPT_BYTES));
+    }
+}
+
+/// Unmaps the oldest kept mappings, until `nbytes` are released or none is left.
+pub(super) fn release_kept(mut nbytes: usize) {
+    while nbytes > 0 {
+        let Some(oldest) = KEPT.lock().pop_front() else { return };
+        nbytes = nbytes.saturating_sub(oldest.capacity);
+    }
+}
+
+fn reuse(nbytes: usize) -> Option<Mapping> {
+    let close_enough = nbytes..=nbytes.saturating_add(nbytes / 4);
+    let mut kept = KEPT.lock();
+    let newest = kept.iter().rposition(|mapping| close_enough.contains(&mapping.capacity))?;
+    kept.remove(newest)
+}
+
+pub(super) fn allocate(nbytes: usize, contents: Contents) -> Option<DataPtr> {
+    // A fresh mapping is zeroed page by page as it is used, which clearing an old one cannot match.
+    let reused = if contents == Contents::Anything { reuse(nbytes) } else { None };
+    let mapping = reused.or_else(|| {
+        release_kept(nbytes);
+        Mapping::new(nbytes)
+    })?;
+    // SAFETY: the owner keeps the mapping, which has room for `nbytes` and is this block's alone.
+    Some(unsafe { DataPtr::from_raw(mapping.start(), nbytes, Device::CPU, InUse(Some(mapping))) })
+}

@@ -1,0 +1,163 @@
+//! Shared, resizable bytes, and the leases that keep access to them free of races.
+
+mod access;
+mod guard;
+mod lease;
+mod operator;
+mod resize;
+mod table;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+pub use access::{Access, Region};
+pub use guard::{ReadGuard, WriteGuard};
+pub use lease::{Fence, Lease};
+pub use operator::OperatorLeases;
+pub use resize::Pinned;
+use table::LeaseTable;
+
+use crate::{Allocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
+
+struct StorageImpl {
+    table: LeaseTable,
+    device: Device,
+    /// `None` stands for the device's default.
+    allocator: Option<&'static dyn Allocator>,
+    resizable: bool,
+}
+
+/// The bytes behind tensors. A clone is another handle to the same bytes.
+///
+/// Every access [leases](Lease) the range that it touches, so handles can be used from any thread.
+///
+/// ```
+/// use c10_core::{Device, ErrorKind, Storage};
+/// let storage = Storage::new(4, Device::CPU)?;
+/// let mut bytes = storage.write_bytes()?;
+/// bytes[0] = 7;
+/// assert_eq!(storage.resize(8).unwrap_err().kind(), ErrorKind::Busy);
+/// drop(bytes);
+/// storage.resize(6)?;
+/// assert_eq!(*storage.read_bytes()?, [7, 0, 0, 0, 0, 0]);
+/// # Ok::<(), c10_core::Error>(())
+/// ```
+#[derive(Clone)]
+#[doc(alias = "StorageImpl")]
+pub struct Storage(Arc<StorageImpl>);
+
+impl Storage {
+    #[inline]
+    fn build(data: DataPtr, allocator: Option<&'static dyn Allocator>, resizable: bool) -> Self {
+        let device = data.device();
+        Self(Arc::new(StorageImpl { table: LeaseTable::new(data), device, allocator, resizable }))
+    }
+
+    /// A resizable storage of `nbytes` zeros, from the device's default allocator.
+    ///
+    /// # Errors
+    /// The device has no allocator, or not enough memory.
+    #[inline]
+    pub fn new(nbytes: usize, device: Device) -> Result<Self> {
+        let allocator = allocator_for(device.device_type())?;
+        Ok(Self::resizable(allocator.allocate(device, nbytes)?, allocator))
+    }
+
+    /// Takes over a vector, without a copy. The storage is resizable.
+    pub fn from_vec<T: Element>(elements: Vec<T>) -> Self {
+        Self::build(DataPtr::from_vec(elements), None, true)
+    }
+
+    /// A storage that holds `data`, and moves to a block from `allocator` when it is resized.
+    #[inline]
+    pub fn resizable(data: DataPtr, allocator: &'static dyn Allocator) -> Self {
+        Self::build(data, Some(allocator), true)
+    }
+
+    /// A storage that holds `data`, and refuses to be resized.
+    pub fn fixed(data: DataPtr) -> Self {
+        Self::build(data, None, false)
+    }
+
+    /// A resizable storage of no bytes on the same device, from the same allocator.
+    #[doc(alias = "create_legacy")]
+    pub(crate) fn emptied(&self) -> Self {
+        Self::build(DataPtr::without_memory(self.device(), 0), self.0.allocator, true)
+    }
+
+    /// The size in bytes.
+    pub fn nbytes(&self) -> usize {
+        self.0.table.inspect(DataPtr::nbytes)
+    }
+
+    /// The device that the bytes are on.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    /// Whether [`resize`](Self::resize) is allowed.
+    pub fn is_resizable(&self) -> bool {
+        self.0.resizable
+    }
+
+    /// Whether writes are refused.
+    pub fn is_read_only(&self) -> bool {
+        self.0.table.inspect(DataPtr::is_read_only)
+    }
+
+    /// Whether there is at least one byte of real memory. On the meta device there never is.
+    pub fn has_data(&self) -> bool {
+        self.0.table.inspect(|data| !data.as_ptr().is_null() && data.nbytes() > 0)
+    }
+
+    /// Whether the block was adopted with an owner of type `T`. That is how a back end tells its
+    /// own kinds of memory, such as pinned host memory.
+    pub fn is_owned_by<T: Any>(&self) -> bool {
+        self.0.table.inspect(|data| data.owner::<T>().is_some())
+    }
+
+    /// Whether both are handles to the same storage.
+    #[inline]
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// A number that no other living storage has, as a key for maps.
+    #[inline]
+    pub fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(crate) fn is_unique(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
+
+    pub(crate) fn object_type(&self) -> Option<TypeMeta> {
+        self.0.table.inspect(DataPtr::object_type)
+    }
+
+    /// All the bytes, to read.
+    ///
+    /// # Errors
+    /// They are not plain data on the CPU, or a write guard holds some of them.
+    pub fn read_bytes(&self) -> Result<ReadGuard<u8>> {
+        ReadGuard::new(Region::whole(self))
+    }
+
+    /// All the bytes, to write. No tensor's version changes.
+    ///
+    /// # Errors
+    /// They are not writable plain data on the CPU, or a guard holds some of them.
+    pub fn write_bytes(&self) -> Result<WriteGuard<u8>> {
+        WriteGuard::new(Region::whole(self))
+    }
+}
+
+impl fmt::Debug for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Storage({} bytes on {})", self.nbytes(), self.device())
+    }
+}
+pub(crate) use resize::OldData;

@@ -1,0 +1,35 @@
+//! The counter by which autograd notices that a saved tensor was overwritten.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// How many times a tensor and its views have been changed in place. A clone shares the count.
+#[derive(Clone, Debug, Default)]
+#[doc(alias = "VariableVersion")]
+pub struct VersionCounter(Arc<AtomicU32>);
+
+impl VersionCounter {
+    /// A new counter that starts at `version`.
+    #[inline]
+    pub fn new(version: u32) -> Self {
+        Self(Arc::new(AtomicU32::new(version)))
+    }
+
+    /// The count.
+    #[inline]
+    #[doc(alias = "current_version")]
+    pub fn get(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Adds one, wrapping around.
+    #[inline]
+    pub fn bump(&self) {
+        self.0.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Whether both are handles to the same count.
+    pub fn is_alias_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
