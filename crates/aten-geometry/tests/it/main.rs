@@ -2,6 +2,7 @@
 
 mod overlap;
 mod symbolic;
+mod tensor_geometry;
 mod views;
 
 use aten_geometry::Strided;

@@ -118,24 +118,26 @@ impl NestedLayout {
     /// `sizes` has at least one row.
     fn pack(count: usize, rank: usize, sizes: Matrix) -> Result<Self> {
         let rows = count.max(1);
-        let (mut strides, mut offsets) = (room_for(rows, rank)?, room_for(rows, 1)?);
-        strides.resize(rows * rank, 0);
-        offsets.resize(rows, 0);
+        // One allocation holds the strides and then the offsets.
+        let mut derived = room_for(rows, rank + 1)?;
+        derived.resize(rows * (rank + 1), 0);
+        let (strides, offsets) = derived.split_at_mut(rows * rank);
         // The usual ranks get unrolled loops.
         let end = match rank {
-            0 => pack_scalars(&mut offsets),
-            1 => pack_rows(1, &sizes, &mut strides, &mut offsets),
-            2 => pack_rows(2, &sizes, &mut strides, &mut offsets),
-            _ => pack_rows(rank, &sizes, &mut strides, &mut offsets),
+            0 => pack_scalars(offsets),
+            1 => pack_rows(1, &sizes, strides, offsets),
+            2 => pack_rows(2, &sizes, strides, offsets),
+            _ => pack_rows(rank, &sizes, strides, offsets),
         };
         let end = end.map_err(|index| bad_sizes(index, &sizes[index * rank..][..rank]))?;
+        let derived = Matrix::from(derived);
         let numel = if count == 0 { 0 } else { end };
         Ok(Self(Arc::new(Parts {
             count,
             rank,
             sizes,
-            strides: strides.into(),
-            offsets: offsets.into(),
+            strides: derived.part(0..rows * rank),
+            offsets: derived.part(rows * rank..derived.len()),
             numel,
             span: 0..numel,
             is_contiguous: true,

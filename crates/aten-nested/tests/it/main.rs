@@ -2,6 +2,7 @@
 
 mod layouts;
 mod plans;
+mod tensor_impl;
 
 use aten_nested::{NestedLayout, Strided};
 use proptest::prelude::*;
