@@ -134,6 +134,13 @@ impl Storage {
         Arc::strong_count(&self.0) == 1
     }
 
+    /// Allows resizing from now on, if this is the only handle.
+    pub(crate) fn make_resizable(&mut self) {
+        if let Some(storage) = Arc::get_mut(&mut self.0) {
+            storage.resizable = true;
+        }
+    }
+
     pub(crate) fn object_type(&self) -> Option<TypeMeta> {
         self.0.table.inspect(DataPtr::object_type)
     }

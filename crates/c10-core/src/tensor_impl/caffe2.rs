@@ -114,6 +114,10 @@ impl TensorImpl {
             let grown = (old_rows as f32 * (1.0 + growth_percent / 100.0)).ceil() as i64;
             let capacity = self.bytes_for(&with_rows(old, new_rows.max(grown))?)?;
             storage.reallocate(capacity, self.dtype, OldData::KeepAndNeverShrink)?;
+            if !storage.is_resizable() {
+                // The block is now the allocator's, and nobody else has the storage.
+                self.handles_mut().storage.iter_mut().for_each(Storage::make_resizable);
+            }
             self.flags.insert(Flags::RESERVED);
         }
         self.store_strided(new);
