@@ -1,5 +1,6 @@
 //! Tests through the public API.
 
+mod extremes;
 mod overlap;
 mod symbolic;
 mod tensor_geometry;

@@ -1,5 +1,6 @@
 //! Tests through the public API.
 
+mod extremes;
 mod layouts;
 mod plans;
 mod tensor_impl;
