@@ -154,8 +154,13 @@ pub(super) fn offsets(loops: impl IntoIterator<Item = (usize, usize)>) -> Offset
         let inner = offsets.len();
         offsets.resize(inner * size, 0);
         let offsets = offsets.as_mut_slice();
-        for index in inner..offsets.len() {
-            offsets[index] = offsets[index - inner] + step;
+        if inner == 1 {
+            offsets.iter_mut().enumerate().for_each(|(index, offset)| *offset = index * step);
+            continue;
+        }
+        let (first, rest) = offsets.split_at_mut(inner);
+        for (copy, index) in rest.chunks_exact_mut(inner).zip(1..) {
+            copy.iter_mut().zip(&*first).for_each(|(offset, start)| *offset = start + index * step);
         }
     }
     offsets

@@ -8,8 +8,9 @@ use aten_geometry::plan::CopyPlan;
 use super::arch::{self, LINE};
 use super::axes::{self, Axis, Cursor};
 use super::kernels::KernelSet;
+use super::lookahead::Lookahead;
 use super::pass::transposes;
-use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline};
+use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline, crowds_a_set};
 use super::tiling::Tiling;
 use super::{Dst, Src, threads};
 
@@ -35,7 +36,7 @@ impl Engine {
             threads: threads::num_threads(),
             thread_bytes: 512 << 10,
             stream_bytes: 16 << 20,
-            tile_bytes: MAX_TILE_BYTES / 2,
+            tile_bytes: MAX_TILE_BYTES,
         }
     }
 
@@ -89,22 +90,21 @@ impl Engine {
     pub unsafe fn copy_axes(&self, conversion: &Conversion, axes: &[Axis], at: Cursor) {
         let (numel, widths) = (axes::numel(axes), conversion.widths);
         let traffic = numel.saturating_mul(widths.dst + widths.src);
-        let is_one_tile = numel <= self.tile_bytes / conversion.widest();
+        let tile_numel = self.tile_bytes / conversion.widest();
         let stream = traffic >= self.stream_bytes && has_long_rows(axes, widths.dst);
-        let needs_tiles = stream || self.threads_for(traffic) > 1 || transposes(axes);
+        let is_local =
+            !transposes(axes) || numel <= 4 * tile_numel && !crowds_a_set(self.kernels, axes);
+        let is_direct = !stream && is_local && self.threads_for(traffic) == 1;
         // SAFETY: the caller's. Threads get different tiles, and so different elements.
         unsafe {
-            if let Some(pass) =
-                (is_one_tile || !needs_tiles).then(|| conversion.pass(axes)).flatten()
-            {
-                pass.run(at);
-            } else if is_one_tile {
+            if is_direct && let Some(pass) = conversion.pass(axes) {
+                pass.run(at, Lookahead::NONE);
+            } else if numel <= tile_numel {
                 copy_tile(conversion, axes, at);
             } else {
-                let tiling = Tiling::new(conversion, axes, self.tile_bytes, stream);
+                let tiling = Tiling::new(conversion, axes, at, self.tile_bytes, stream);
                 let traffic = tiling.tile_numel() * (widths.dst + widths.src);
-                let at = &at;
-                self.share(tiling.len(), traffic, &|tiles| tiling.run(*at, tiles));
+                self.share(tiling.turns(), traffic, &|turns| tiling.run(turns));
             }
         }
     }
@@ -115,7 +115,7 @@ impl Engine {
 unsafe fn copy_tile(conversion: &Conversion, tile: &[Axis], at: Cursor) {
     let pipeline = Pipeline::new(conversion, tile, false);
     // SAFETY: the caller vouches for the tile.
-    unsafe { pipeline.run(at, (&pipeline, at), &mut Buffers::new()) }
+    Buffers::with(|buffers| unsafe { pipeline.run(at, (&pipeline, at), buffers, None) });
 }
 
 /// Whether the destination is contiguous for long enough to have whole lines to stream.

@@ -31,6 +31,7 @@ mod engine;
 mod equal;
 mod indexed;
 mod kernels;
+mod lookahead;
 mod number;
 mod pass;
 mod pipeline;
@@ -40,6 +41,7 @@ mod slices;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod tile_shape;
 mod tiling;
 mod value;
 

@@ -1,28 +1,35 @@
 //! One kernel, with the loops around it. A pass is prepared once and run on many tiles.
 
+use std::cell::Cell;
+
 use super::axes::{self, Axes, Axis, Cursor, Offsets, Widths};
 use super::kernels::{Block, BlockFn, KernelSet, Matrix};
+use super::lookahead::Lookahead;
 
 /// The most channels that have kernels of their own.
 const MAX_CHANNELS: usize = 4;
+/// About how much a kernel writes between two rounds of prefetches.
+const PIECE_BYTES: usize = 2048;
 
 pub(super) struct Pass {
     body: Body,
     /// The loops that the kernel leaves to its caller.
     rest: Axes,
+    /// How many elements the kernel moves as one.
+    fused: usize,
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would cost a small copy an allocation")]
 enum Body {
     Block { kernel: BlockFn, inner: Axis, outer: Axis },
-    Transpose { kernel: unsafe fn(&Matrix), rows: Offsets, columns: Offsets },
+    Transpose { kernel: unsafe fn(&Matrix), rows: Offsets, columns: Offsets, by_columns: bool },
 }
 
 impl Pass {
     /// Runs `kernel` on the two innermost of `axes`. No axes stand for one element.
     pub fn blocks(kernel: BlockFn, axes: &[Axis], widths: Widths) -> Self {
         let (inner, outer, rest) = split_block(axes, widths);
-        Self { body: Body::Block { kernel, inner, outer }, rest: rest.into() }
+        Self { body: Body::Block { kernel, inner, outer }, rest: rest.into(), fused: 1 }
     }
 
     /// Moves elements of `width` bytes. If that [`transposes`], the axes are those of one tile.
@@ -32,7 +39,8 @@ impl Pass {
             && (run.dst, run.src) == (width, width)
             && matches!(run.size * width, 2 | 4 | 8 | 16)
         {
-            return Self::moves(kernels, outer, run.size * width);
+            let pass = Self::moves(kernels, outer, run.size * width);
+            return Self { fused: pass.fused * run.size, ..pass };
         }
         let mut axes = Axes::from_slice(axes);
         if let Some(src_inner) = axes.iter().position(|axis| axis.src == width).filter(|&i| i > 0) {
@@ -90,26 +98,60 @@ impl Pass {
             kernel: kernels.transposer(width, row_count, column_count)?,
             rows: axes::offsets(rows.iter().map(|axis| (axis.size, axis.src))),
             columns: axes::offsets(columns.iter().map(|axis| (axis.size, axis.dst))),
+            // Go along the side whose lines lie further apart, and so are less likely to stay cached.
+            by_columns: !is_dense(axes, width),
         };
-        Some(Self { body, rest })
+        Some(Self { body, rest, fused: 1 })
     }
 
+    /// `ahead` counts elements.
+    ///
     /// # Safety
     /// The kernel is safe to run at every place that the axes reach from `at`.
     #[inline]
-    pub unsafe fn run(&self, at: Cursor) {
+    pub unsafe fn run(&self, at: Cursor, ahead: Lookahead) {
+        let mut ahead = ahead.scaled(self.fused);
         match self.body {
-            Body::Block { kernel, inner, outer } => axes::for_each(&self.rest, at, &mut |at| {
+            Body::Block { kernel, inner, outer } if ahead.is_done() => {
                 // SAFETY: the caller's.
-                unsafe { kernel(&Block { at, inner, outer }) }
-            }),
-            Body::Transpose { kernel, ref rows, ref columns } => {
-                let (rows, columns) = (rows.as_slice(), columns.as_slice());
-                // SAFETY: the caller's, and the kernel was chosen for tables of these lengths.
                 axes::for_each(&self.rest, at, &mut |at| unsafe {
-                    kernel(&Matrix { at, rows, columns })
+                    kernel(&Block { at, inner, outer })
                 });
             }
+            Body::Block { kernel, inner, outer } => axes::for_each(&self.rest, at, &mut |at| {
+                for_each_piece(Block { at, inner, outer }, |piece| {
+                    ahead.advance(piece.inner.size * piece.outer.size);
+                    // SAFETY: the caller's, and a kernel suits any piece of its block.
+                    unsafe { kernel(piece) }
+                });
+            }),
+            Body::Transpose { kernel, ref rows, ref columns, by_columns } => {
+                let ahead = &Cell::new(ahead);
+                // SAFETY: the caller's, and the kernel was chosen for tables of these lengths.
+                axes::for_each(&self.rest, at, &mut |at| unsafe {
+                    kernel(&Matrix { at, rows, columns, by_columns, ahead })
+                });
+            }
+        }
+    }
+}
+
+/// Cuts a block into pieces short enough to prefetch between. It never cuts across channels.
+#[inline]
+fn for_each_piece(block: Block, mut visit: impl FnMut(&Block)) {
+    let Block { at, inner, outer } = block;
+    let row_bytes = inner.size * inner.dst.min(16);
+    if row_bytes >= 2 * PIECE_BYTES || (outer.size <= MAX_CHANNELS && inner.size > MAX_CHANNELS) {
+        let len = (PIECE_BYTES / inner.dst.clamp(1, 16) / outer.size).max(64).next_power_of_two();
+        for start in (0..inner.size).step_by(len) {
+            let piece = Axis { size: len.min(inner.size - start), ..inner };
+            visit(&Block { at: at.step(inner, start), inner: piece, outer });
+        }
+    } else {
+        let rows = (PIECE_BYTES / row_bytes.max(1)).max(MAX_CHANNELS).next_power_of_two();
+        for start in (0..outer.size).step_by(rows) {
+            let piece = Axis { size: rows.min(outer.size - start), ..outer };
+            visit(&Block { at: at.step(outer, start), inner, outer: piece });
         }
     }
 }
@@ -117,6 +159,11 @@ impl Pass {
 /// Whether reading in the order of the destination would jump about in the source.
 pub(super) fn transposes(axes: &[Axis]) -> bool {
     !axes.iter().map(|axis| axis.src).filter(|&step| step > 0).is_sorted()
+}
+
+/// Whether the destination has no gaps, as in a buffer.
+fn is_dense(axes: &[Axis], width: usize) -> bool {
+    axes.last().is_none_or(|last| last.dst * last.size == axes::numel(axes) * width)
 }
 
 fn is_interleaving(inner: Axis, outer: Axis, width: usize) -> bool {

@@ -4,17 +4,22 @@
 
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::ptr;
 
 use c10_core::ScalarType;
 use smallvec::SmallVec;
 
-use super::arch::{LINE, prefetch};
-use super::axes::{self, Axes, Axis, Cursor, Offsets, Widths};
-use super::kernels::{self, Block, BlockFn, KernelSet, Lookahead, Stream};
+use super::arch::LINE;
+use super::axes::{self, Axes, Axis, Cursor, Widths};
+use super::kernels::{self, Block, BlockFn, KernelSet, Stream, Tails};
+use super::lookahead::{Lookahead, source_lines};
 use super::pass::{Pass, split_block};
 
 /// The most bytes in a tile, in the widest dtype that it passes through.
-pub(super) const MAX_TILE_BYTES: usize = 32 << 10;
+pub(super) const MAX_TILE_BYTES: usize = 16 << 10;
+/// The 256ths of the next tile that the passes fetch if there is little to write. The more there
+/// is, the more is left to the writer.
+const EARLY_SHARE: usize = 170;
 /// Shorter rows are gathered before they are cast, or the vector loop would hardly run.
 const MIN_CAST_ROW: usize = 32;
 
@@ -79,13 +84,29 @@ impl Conversion {
 }
 
 /// Room for a tile before and after a step.
-#[repr(align(64))]
-pub(super) struct Buffers([[MaybeUninit<u8>; MAX_TILE_BYTES]; 2]);
+#[derive(Clone, Copy)]
+pub(super) struct Buffers([*mut u8; 2]);
+
+#[repr(C, align(64))]
+struct Buffer {
+    /// A streaming kernel reads up to a line before a row.
+    margin: [u8; LINE],
+    tile: MaybeUninit<[u8; MAX_TILE_BYTES]>,
+}
 
 impl Buffers {
+    /// Lends buffers on the stack to `work`.
     #[inline(always)]
-    pub fn new() -> Self {
-        Self([[MaybeUninit::uninit(); MAX_TILE_BYTES]; 2])
+    pub fn with(work: impl FnOnce(Self)) {
+        let mut buffers = MaybeUninit::<[Buffer; 2]>::uninit();
+        work(Self([0, 1].map(|index| {
+            // SAFETY: both places lie within the array.
+            unsafe {
+                let buffer = buffers.as_mut_ptr().cast::<Buffer>().add(index);
+                (&raw mut (*buffer).margin).write([0; LINE]);
+                (&raw mut (*buffer).tile).cast()
+            }
+        })))
     }
 }
 
@@ -93,11 +114,16 @@ impl Buffers {
 pub(super) struct Pipeline {
     passes: SmallVec<[Pass; 2]>,
     writer: Option<Writer>,
+    numel: usize,
+    /// What the tile before fetches for this one.
+    src_lines: Vec<usize>,
+    /// The 256ths of the next tile to fetch during the passes. The writer fetches the rest.
+    early_share: usize,
 }
 
 impl Pipeline {
-    /// `tile` holds at most [`MAX_TILE_BYTES`]. It will `stream` only if it has contiguous rows
-    /// in the destination.
+    /// `tile` holds at most [`MAX_TILE_BYTES`]. It can `stream` only if it has contiguous rows
+    /// to write.
     pub fn new(conversion: &Conversion, tile: &[Axis], stream: bool) -> Self {
         let Conversion { kernels, widths, casts } = *conversion;
         assert!(axes::numel(tile) * conversion.widest() <= MAX_TILE_BYTES);
@@ -121,12 +147,9 @@ impl Pipeline {
         // The width of the elements in the buffer that holds the tile, once one does.
         let mut held = None;
 
-        if !conversion.casts() && !stream {
-            passes.push(Pass::moves(kernels, &between(None, None), widths.src));
-            return Self { passes, writer: None };
-        }
         let least = if conversion.casts() { MIN_CAST_ROW } else { usize::MAX };
-        if !is_rows(between(src, None), Widths::same(widths.src), least) {
+        let is_staged = conversion.casts() || stream || crowds_a_set(kernels, tile);
+        if is_staged && !is_rows(between(src, None), Widths::same(widths.src), least) {
             passes.push(Pass::moves(kernels, &between(src, None), widths.src));
             held = src;
         }
@@ -139,34 +162,67 @@ impl Pipeline {
             passes.push(Pass::blocks(cast, &between(target, held), widths));
             held = target;
         }
-        if !stream && held.is_some() {
+        if !stream && (held.is_some() || passes.is_empty()) {
             passes.push(Pass::moves(kernels, &between(None, held), widths.dst));
         }
-        let writer = stream.then(|| Writer::new(conversion, tile, between(None, held)));
-        Self { passes, writer }
+        let writer = stream.then(|| Writer {
+            kernel: kernels.streamer(),
+            axes: between(None, held),
+            width: widths.dst,
+        });
+        let early_share = if passes.is_empty() {
+            0
+        } else {
+            EARLY_SHARE * widths.src / (widths.src + widths.dst)
+        };
+        let src_lines = if stream { source_lines(tile, widths.src) } else { Vec::new() };
+        Self { passes, writer, numel: axes::numel(tile), src_lines, early_share }
     }
 
-    /// Moves the tile at `at`. If it streams, it also fetches the source of the `next`.
+    /// Moves the tile at `at`, and fetches the source of the `next`.
     ///
     /// # Safety
-    /// The tile's elements are valid to read and to write, as for a kernel. If it streams, a
-    /// fence follows.
+    /// The tile's elements are valid to read and to write, as for a kernel. If it streams,
+    /// `tails` are flushed later, and a fence follows.
     #[inline]
-    pub unsafe fn run(&self, at: Cursor, next: (&Self, Cursor), buffers: &mut Buffers) {
+    pub unsafe fn run(
+        &self,
+        at: Cursor,
+        (next, next_at): (&Self, Cursor),
+        buffers: Buffers,
+        tails: Option<&mut Tails>,
+    ) {
+        let (mut early, late) =
+            next.src_lines.split_at(next.src_lines.len() * self.early_share / 256);
+
         let mut src = at.src;
-        let buffers = buffers.0.each_mut().map(|buffer| buffer.as_mut_ptr().cast::<u8>());
         for (index, pass) in self.passes.iter().enumerate() {
             let is_last = index + 1 == self.passes.len() && self.writer.is_none();
-            let dst = if is_last { at.dst } else { buffers[index % 2] };
+            let dst = if is_last { at.dst } else { buffers.0[index % 2] };
+            // The first pass waits for the second-level cache, and so takes the longest.
+            let count =
+                if index + 1 == self.passes.len() { early.len() } else { early.len() * 2 / 3 };
+            let ahead = Lookahead::new(
+                next_at.src,
+                early.split_off(..count).unwrap_or_default(),
+                self.numel,
+            );
             // SAFETY: the tile fits a buffer, and a pass reads only what the one before wrote.
-            unsafe { pass.run(Cursor { dst, src }) };
+            unsafe { pass.run(Cursor { dst, src }, ahead) };
             src = dst;
         }
-        if let Some(writer) = &self.writer {
-            let lines = next.0.writer.as_ref().map_or(&[][..], |next| &next.src_lines);
-            // SAFETY: as above.
-            unsafe { writer.run(Cursor { dst: at.dst, src }, lines, next.1) };
-        }
+        let Some(Writer { kernel, ref axes, width }) = self.writer else { return };
+        let ahead = &Cell::new(Lookahead::new(next_at.src, late, self.numel * width));
+        let tails =
+            tails.filter(|_| !self.passes.is_empty()).map_or(ptr::null_mut(), ptr::from_mut);
+        let dst_step = next_at.dst.addr().wrapping_sub(at.dst.addr());
+        let ((inner, outer, rest), mut first_row) = (split_block(axes, Widths::same(width)), 0);
+        axes::for_each(rest, Cursor { src, ..at }, &mut |at| {
+            let block = Block { at, inner, outer };
+            // SAFETY: as above. A buffer holds its rows back to back, after its margin.
+            unsafe { kernel(&Stream { block, ahead, tails, first_row, dst_step }) };
+            first_row += outer.size;
+        });
     }
 }
 
@@ -175,50 +231,13 @@ struct Writer {
     kernel: unsafe fn(&Stream),
     axes: Axes,
     width: usize,
-    dst_lines: usize,
-    /// An offset in each line that the tile reads from the source.
-    src_lines: Offsets,
 }
 
-impl Writer {
-    fn new(conversion: &Conversion, tile: &[Axis], axes: Axes) -> Self {
-        let widths = conversion.widths;
-        let mut reads: Axes = tile.iter().copied().filter(|axis| axis.src > 0).collect();
-        reads.sort_unstable_by_key(|axis| axis.src);
-        // Axes that leave gaps of less than a line make up one run.
-        let (mut run, mut joined) = (widths.src, 0);
-        while let Some(axis) = reads.get(joined).filter(|axis| axis.src < run + LINE) {
-            run += (axis.size - 1) * axis.src;
-            joined += 1;
-        }
-        let starts = axes::offsets(reads[joined..].iter().map(|axis| (axis.size, axis.src)));
-        let within_run = || (0..run - 1).step_by(LINE).chain([run - 1]);
-        Self {
-            kernel: conversion.kernels.streamer(),
-            axes,
-            width: widths.dst,
-            dst_lines: (axes::numel(tile) * widths.dst).div_ceil(LINE),
-            src_lines: starts
-                .iter()
-                .flat_map(|start| within_run().map(move |at| start + at))
-                .collect(),
-        }
-    }
-
-    unsafe fn run(&self, at: Cursor, next_lines: &[usize], next: Cursor) {
-        let ahead = Lookahead {
-            src: next.src,
-            lines: Cell::new(next_lines),
-            rate: next_lines.len().div_ceil(self.dst_lines),
-            dst_step: next.dst.addr().wrapping_sub(at.dst.addr()),
-        };
-        let (inner, outer, rest) = split_block(&self.axes, Widths::same(self.width));
-        axes::for_each(rest, at, &mut |at| {
-            // SAFETY: the caller vouches for the tile.
-            unsafe { (self.kernel)(&Stream { block: Block { at, inner, outer }, ahead: &ahead }) }
-        });
-        for &line in &next_lines[next_lines.len() - ahead.lines.get().len()..] {
-            prefetch(next.src.wrapping_add(line));
-        }
-    }
+/// Whether the copy transposes into rows that fall on only a few sets of the cache. Such rows
+/// would evict each other half written, so they are put together in a buffer.
+pub(super) fn crowds_a_set(kernels: &dyn KernelSet, axes: &[Axis]) -> bool {
+    // The narrower the stores, the longer a line must stay.
+    let period = LINE * kernels.vector_bytes();
+    let crowds = |axis: &Axis| axis.size > 8 && axis.dst.is_multiple_of(period);
+    axes.iter().skip(1).any(|axis| axis.src < axes[0].src && crowds(axis))
 }

@@ -17,7 +17,7 @@ use super::engine::Engine;
 use super::kernels::{Block, move_elements, with_word};
 
 /// Up to this many elements, a plain loop is done before a kernel could be chosen.
-const TINY: i64 = 64;
+const TINY: i64 = 192;
 
 /// The start of a buffer to write, and the type of its elements.
 #[derive(Clone, Copy, Debug)]

@@ -44,6 +44,9 @@ pub(super) trait Vector: Copy {
         [self, other]
     }
 
+    /// The bits of `set` where this mask has ones, and those of `clear` elsewhere.
+    unsafe fn select(self, set: Self, clear: Self) -> Self;
+
     /// Stores to an aligned address, past the caches if the CPU can. [`fence`] must follow before
     /// anything else uses the memory.
     #[inline(always)]

@@ -31,6 +31,12 @@ impl Isa for Neon {
 
 impl Vector for uint8x16_t {
     #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        // SAFETY: this module is compiled only for targets with NEON.
+        unsafe { vbslq_u8(self, set, clear) }
+    }
+
+    #[inline(always)]
     unsafe fn zip<const WIDTH: usize>(self, other: Self) -> [Self; 2] {
         macro_rules! zip {
             ($from_bytes:ident, $low:ident, $high:ident, $to_bytes:ident) => {{

@@ -23,6 +23,11 @@ impl Isa for Plain {
 
 impl Vector for [u8; 16] {
     #[inline(always)]
+    unsafe fn select(self, set: Self, clear: Self) -> Self {
+        std::array::from_fn(|byte| self[byte] & set[byte] | !self[byte] & clear[byte])
+    }
+
+    #[inline(always)]
     unsafe fn zip<const WIDTH: usize>(self, other: Self) -> [Self; 2] {
         [0, 8].map(|half| {
             std::array::from_fn(|byte| {

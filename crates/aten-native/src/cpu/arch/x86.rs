@@ -93,7 +93,7 @@ unsafe fn narrow_to_halves(block: &Block) {
 }
 
 macro_rules! vector {
-    ($type:ty, $stream:ident, [$($width:pat => $low:ident $high:ident),+] $(, $even:expr, $odd:expr)?) => {
+    ($type:ty, $stream:ident $and:ident $xor:ident, [$($width:pat => $low:ident $high:ident),+] $(, $even:expr, $odd:expr)?) => {
         impl Vector for $type {
             #[inline(always)]
             unsafe fn zip<const WIDTH: usize>(self, other: Self) -> [Self; 2] {
@@ -112,6 +112,12 @@ macro_rules! vector {
             })?
 
             #[inline(always)]
+            unsafe fn select(self, set: Self, clear: Self) -> Self {
+                // SAFETY: the caller's.
+                unsafe { $xor(clear, $and(self, $xor(set, clear))) }
+            }
+
+            #[inline(always)]
             unsafe fn stream(self, dst: *mut Self) {
                 // SAFETY: the caller's.
                 unsafe { $stream(dst, self) }
@@ -120,19 +126,19 @@ macro_rules! vector {
     };
 }
 
-vector!(__m128i, _mm_stream_si128, [
+vector!(__m128i, _mm_stream_si128 _mm_and_si128 _mm_xor_si128, [
     1 => _mm_unpacklo_epi8 _mm_unpackhi_epi8,
     2 => _mm_unpacklo_epi16 _mm_unpackhi_epi16,
     4 => _mm_unpacklo_epi32 _mm_unpackhi_epi32,
     _ => _mm_unpacklo_epi64 _mm_unpackhi_epi64
 ]);
-vector!(__m256i, _mm256_stream_si256, [
+vector!(__m256i, _mm256_stream_si256 _mm256_and_si256 _mm256_xor_si256, [
     1 => _mm256_unpacklo_epi8 _mm256_unpackhi_epi8,
     2 => _mm256_unpacklo_epi16 _mm256_unpackhi_epi16,
     4 => _mm256_unpacklo_epi32 _mm256_unpackhi_epi32,
     _ => _mm256_unpacklo_epi64 _mm256_unpackhi_epi64
 ], _mm256_permute2x128_si256::<0x20>, _mm256_permute2x128_si256::<0x31>);
-vector!(__m512i, _mm512_stream_si512, [
+vector!(__m512i, _mm512_stream_si512 _mm512_and_si512 _mm512_xor_si512, [
     1 => _mm512_unpacklo_epi8 _mm512_unpackhi_epi8,
     2 => _mm512_unpacklo_epi16 _mm512_unpackhi_epi16,
     4 => _mm512_unpacklo_epi32 _mm512_unpackhi_epi32,

@@ -15,7 +15,7 @@ use c10_core::ScalarType;
 pub(super) use self::cast::cast_in_groups;
 pub(super) use self::cast::hub;
 pub(super) use self::moves::{copy_short, move_elements, with_word};
-pub(super) use self::stream::{Lookahead, Stream};
+pub(super) use self::stream::{Stream, Tails};
 pub(super) use self::transpose::Matrix;
 use super::arch::Isa;
 use super::axes::{Axis, Cursor};
@@ -52,6 +52,9 @@ pub(super) trait Kernel<A> {
 pub(super) trait KernelSet: Sync {
     fn name(&self) -> &'static str;
 
+    /// The size of the widest register.
+    fn vector_bytes(&self) -> usize;
+
     /// The kernel that moves blocks of this shape, with elements of `width` bytes.
     fn mover(&self, width: usize, inner: Axis, outer: Axis) -> BlockFn;
 
@@ -70,6 +73,10 @@ impl<I: Isa> KernelSet for I {
         I::NAME
     }
 
+    fn vector_bytes(&self) -> usize {
+        size_of::<I::Wide>()
+    }
+
     fn mover(&self, width: usize, inner: Axis, outer: Axis) -> BlockFn {
         moves::select::<I>(width, inner, outer)
     }
@@ -83,6 +90,7 @@ impl<I: Isa> KernelSet for I {
     }
 
     fn streamer(&self) -> unsafe fn(&Stream) {
-        I::enter::<_, stream::StreamRows>
+        // SAFETY: whoever calls the kernel vouches for its arguments.
+        |args| unsafe { I::enter::<_, stream::StreamRows>(args) }
     }
 }

@@ -1,20 +1,26 @@
 //! Transposes in registers, one square at a time.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::Kernel;
 use crate::cpu::arch::{Isa, Vector};
 use crate::cpu::axes::Cursor;
+use crate::cpu::lookahead::Lookahead;
 
 /// A matrix whose rows are contiguous in the source, and whose columns are in the destination.
 ///
 /// Tables say where each starts, so that a side can stand for several short dimensions.
-pub struct Matrix {
+pub struct Matrix<'a, 'b> {
     pub at: Cursor,
     /// The byte offset of each row in the source.
-    pub rows: *const [usize],
+    pub rows: &'a [usize],
     /// The byte offset of each column in the destination.
-    pub columns: *const [usize],
+    pub columns: &'a [usize],
+    /// Whether to finish a band of columns before the next, or else a band of rows.
+    pub by_columns: bool,
+    /// Counts elements.
+    pub ahead: &'a Cell<Lookahead<'b>>,
 }
 
 type MatrixFn = unsafe fn(&Matrix);
@@ -24,7 +30,7 @@ pub fn select<I: Isa>(width: usize, rows: usize, columns: usize) -> Option<Matri
         ($width:literal: $($vector:ident)+) => {
             &[$((
                 size_of::<I::$vector>() / $width,
-                I::enter::<_, Transpose<I::$vector, $width, { 16 / $width }>> as MatrixFn,
+                enter::<I, Transpose<I::$vector, $width, { 16 / $width }>> as MatrixFn,
             )),+]
         };
     }
@@ -44,29 +50,45 @@ pub fn select<I: Isa>(width: usize, rows: usize, columns: usize) -> Option<Matri
     fitting.min_by_key(|(side, _)| cost(*side)).map(|&(_, kernel)| kernel)
 }
 
+unsafe fn enter<I: Isa, K: for<'a, 'b> Kernel<Matrix<'a, 'b>>>(matrix: &Matrix) {
+    // SAFETY: the caller's.
+    unsafe { I::enter::<_, K>(matrix) }
+}
+
 /// For elements of `WIDTH` bytes, `PER_LANE` to a lane. The matrix is at least one square.
 struct Transpose<V, const WIDTH: usize, const PER_LANE: usize>(PhantomData<V>);
 
-impl<V: Vector, const WIDTH: usize, const PER_LANE: usize> Kernel<Matrix>
+impl<V: Vector, const WIDTH: usize, const PER_LANE: usize> Kernel<Matrix<'_, '_>>
     for Transpose<V, WIDTH, PER_LANE>
 {
     #[inline(always)]
     unsafe fn run<I: Isa>(matrix: &Matrix) {
-        let Matrix { at, rows, columns } = *matrix;
+        let Matrix { at, rows, columns, .. } = *matrix;
+        let mut ahead = matrix.ahead.get();
         let side = V::LANES * PER_LANE;
         // The last square of each side steps back to overlap its neighbour, so none is partial.
-        for row in 0..rows.len().div_ceil(side) {
-            let row = (row * side).min(rows.len() - side);
-            for column in 0..columns.len().div_ceil(side) {
-                let column = (column * side).min(columns.len() - side);
+        let by_columns = matrix.by_columns;
+        let (outer, inner) = if by_columns { (columns, rows) } else { (rows, columns) };
+        for i in 0..outer.len().div_ceil(side) {
+            let i = (i * side).min(outer.len() - side);
+            for j in 0..inner.len().div_ceil(side) {
+                let j = (j * side).min(inner.len() - side);
+                let (row, column) = if by_columns { (j, i) } else { (i, j) };
                 // SAFETY: the square lies within the matrix.
                 unsafe {
-                    let rows = rows.cast::<usize>().add(row);
-                    let columns = columns.cast::<usize>().add(column);
+                    let (rows, columns) = (rows.as_ptr().add(row), columns.as_ptr().add(column));
                     Self::square(at.add(row * WIDTH, column * WIDTH), rows, columns);
                 }
+                if side >= 16 {
+                    ahead.advance(side * side);
+                }
+            }
+            // Small squares take too little time each to be worth the count.
+            if side < 16 {
+                ahead.advance(side * inner.len());
             }
         }
+        matrix.ahead.set(ahead);
     }
 }
 
