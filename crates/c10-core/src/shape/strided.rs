@@ -65,6 +65,24 @@ impl<I: Int> Strided<I> {
         Ok(Self { dims, offset, numel })
     }
 
+    /// Like [`new`](Self::new), but a negative stride is derived from the next dimension, as if
+    /// the two were contiguous.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    pub fn with_derived_strides(sizes: &[I], strides: &[I], offset: I) -> Result<Self> {
+        layout::check_same_rank(sizes, strides)?;
+        let mut stride = I::from(1);
+        Self::from_fn(sizes.len(), offset, |dim| {
+            if !strides[dim].is_below_zero()? {
+                stride = strides[dim].clone();
+            } else if let Some(inner) = sizes.get(dim + 1) {
+                stride = stride.times(&inner.max_with(&1.into())?)?;
+            }
+            Ok((sizes[dim].clone(), stride.clone()))
+        })
+    }
+
     /// The row-major layout of `sizes`, at offset 0.
     ///
     /// # Errors

@@ -69,6 +69,18 @@ impl Storage {
         Self::build(DataPtr::from_vec(elements), None, true)
     }
 
+    /// A read-only storage over bytes that `owner` holds, such as a `&'static [u8]` or an
+    /// `Arc<[u8]>`, without a copy.
+    pub fn from_owner(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        /// Keeps the owner in place, and out of reach of a downcast.
+        struct Borrowed<T>(Arc<T>);
+        let owner = Borrowed(Arc::new(owner));
+        let bytes: &[u8] = (*owner.0).as_ref();
+        let (ptr, nbytes) = (bytes.as_ptr().cast_mut(), bytes.len());
+        // SAFETY: the borrow lasts as long as the owner, which is never moved or lent mutably.
+        Self::fixed(unsafe { DataPtr::from_raw(ptr, nbytes, Device::CPU, owner) }.read_only())
+    }
+
     /// A storage that holds `data`, and moves to a block from `allocator` when it is resized.
     #[inline]
     pub fn resizable(data: DataPtr, allocator: &'static dyn Allocator) -> Self {

@@ -3,7 +3,7 @@
 //! None of these looks at the storage: geometry may run ahead of it, and is checked at each access.
 
 use super::{Flags, Policy, SymbolicShape};
-use crate::{Int, MemoryFormat, Result, Strided, SymInt, TensorImpl, ensure, layout, wrap_dim};
+use crate::{Int, MemoryFormat, Result, Strided, SymInt, TensorImpl, ensure, wrap_dim};
 
 impl TensorImpl {
     /// Replaces the whole layout.
@@ -52,7 +52,7 @@ impl TensorImpl {
         offset: Option<i64>,
     ) -> Result<()> {
         let offset = offset.map_or_else(|| self.default_storage_offset(), Ok)?;
-        self.set_strided(with_derived_strides(sizes, strides, offset)?)
+        self.set_strided(Strided::with_derived_strides(sizes, strides, offset)?)
     }
 
     /// Like [`set_sizes_and_strides`](Self::set_sizes_and_strides), symbolic or not.
@@ -66,7 +66,7 @@ impl TensorImpl {
         offset: Option<SymInt>,
     ) -> Result<()> {
         let offset = offset.unwrap_or(self.stored_sym_strided()?.offset());
-        self.set_sym_strided(with_derived_strides(sizes, strides, offset)?)
+        self.set_sym_strided(Strided::with_derived_strides(sizes, strides, offset)?)
     }
 
     /// Sets the sizes, with row-major strides. The offset stays.
@@ -162,17 +162,4 @@ impl TensorImpl {
         self.strided = strided;
         self.flags.set(Flags::NO_LAYOUT, self.is_sparse());
     }
-}
-
-fn with_derived_strides<I: Int>(sizes: &[I], strides: &[I], offset: I) -> Result<Strided<I>> {
-    layout::check_same_rank(sizes, strides)?;
-    let mut stride = I::from(1);
-    Strided::from_fn(sizes.len(), offset, |dim| {
-        if !strides[dim].is_below_zero()? {
-            stride = strides[dim].clone();
-        } else if let Some(inner) = sizes.get(dim + 1) {
-            stride = stride.times(&inner.max_with(&1.into())?)?;
-        }
-        Ok((sizes[dim].clone(), stride.clone()))
-    })
 }

@@ -156,10 +156,14 @@ impl TensorImpl {
     /// It is symbolic, or a subclass has replaced it with one of its own, as a ragged tensor does.
     #[inline]
     pub fn strided(&self) -> Result<&Strided> {
-        if self.is_symbolic() || self.policy.contains(Policy::CUSTOM_STRIDES) {
-            return Err(self.no_plain_layout());
-        }
-        Ok(&self.strided)
+        self.plain_strided().ok_or_else(|| self.no_plain_layout())
+    }
+
+    /// Like [`strided`](Self::strided), without the cost of an error.
+    #[inline]
+    pub fn plain_strided(&self) -> Option<&Strided> {
+        let is_replaced = self.is_symbolic() || self.policy.contains(Policy::CUSTOM_STRIDES);
+        (!is_replaced).then_some(&self.strided)
     }
 
     /// Like [`strided`](Self::strided), symbolic or not.

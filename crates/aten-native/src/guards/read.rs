@@ -1,0 +1,192 @@
+//! The strided guard that reads.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use c10_core::{
+    Access, Element, Lease, MemoryFormat, Result, ScalarType, Strided, TensorImpl, ensure, layout,
+};
+
+use super::positions::Positions;
+
+/// Elements with any strides, which nobody can write while this lives.
+/// [`Tensor::read_strided`](crate::Tensor::read_strided) makes one.
+///
+/// ```
+/// # let matrix = aten_native::Tensor::from_vec(vec![1, 2, 3, 4, 5, 6], [2, 3])?;
+/// let left = matrix.narrow(1, 0, 2)?.read_strided::<i32>()?;
+/// assert_eq!(left.get([1, 0]), Some(&4));
+/// assert_eq!(left.rows()?.collect::<Vec<_>>(), [[1, 2], [4, 5]]);
+/// # Ok::<(), aten_native::Error>(())
+/// ```
+// A write guard dereferences to this, so nothing may turn `&Self` into another guard.
+pub struct StridedReadGuard<T> {
+    pub(super) lease: Arc<Lease>,
+    /// Every position of `layout`, counted from here, is a valid element under the lease.
+    pub(super) first: NonNull<T>,
+    pub(super) layout: Strided,
+}
+
+// SAFETY: the guard stands for shared references to elements, which are plain data.
+unsafe impl<T: Element> Send for StridedReadGuard<T> {}
+// SAFETY: as above.
+unsafe impl<T: Element> Sync for StridedReadGuard<T> {}
+
+impl<T: Element> StridedReadGuard<T> {
+    pub(crate) fn of(tensor: &TensorImpl) -> Result<Self> {
+        Self::lease(tensor.region()?.shared(), tensor.strided()?)
+    }
+
+    pub(super) fn lease(access: Access<'_>, layout: &Strided) -> Result<Self> {
+        Self::within(&Arc::new(Lease::on_host::<T>(access)?.0), layout.clone())
+    }
+
+    /// The guard for `layout`, which counts from the storage's start. The lease is one that
+    /// `Lease::on_host::<T>` gave, and no write guard on it has any of these elements.
+    pub(crate) fn within(lease: &Arc<Lease>, layout: Strided) -> Result<Self> {
+        let guard = Self::part(lease, layout)?;
+        if T::DTYPE == ScalarType::Bool {
+            // SAFETY: each position is a leased, initialised byte.
+            let is_valid = guard
+                .distinct_positions()?
+                .all(|at| unsafe { guard.first.add(at).cast::<u8>().read() } <= 1);
+            ensure!(
+                is_valid,
+                Dtype,
+                "a bool element is a byte other than 0 or 1; view the data as uint8 instead"
+            );
+        }
+        Ok(guard)
+    }
+
+    /// Like [`within`](Self::within), for elements that are known to be valid.
+    pub(super) fn part(lease: &Arc<Lease>, layout: Strided) -> Result<Self> {
+        let mut first = NonNull::dangling();
+        if layout.numel() > 0 {
+            let wanted =
+                c10_core::Region::spanning(lease.storage(), T::DTYPE.into(), &layout)?.bytes();
+            let held = lease.bytes();
+            let is_held = held.start <= wanted.start && wanted.end <= held.end;
+            ensure!(
+                is_held && usize::try_from(layout.numel()).is_ok(),
+                OutOfRange,
+                "{layout:?} is outside the guard"
+            );
+            first = NonNull::new(lease.base().wrapping_add(wanted.start).cast()).unwrap_or(first);
+        }
+        Ok(Self { lease: lease.clone(), first, layout })
+    }
+
+    /// The positions, without going over an expanded dimension again and again.
+    fn distinct_positions(&self) -> Result<impl Iterator<Item = usize> + use<T>> {
+        let (sizes, strides) = (self.sizes(), self.strides());
+        let sizes: Vec<_> = sizes
+            .iter()
+            .zip(strides)
+            .map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size })
+            .collect();
+        let count = layout::numel(&sizes)? as usize;
+        Ok(Positions::new(&sizes, strides, count))
+    }
+
+    /// The size of each dimension.
+    #[inline]
+    pub fn sizes(&self) -> &[i64] {
+        self.layout.sizes()
+    }
+
+    /// The step, in elements, along each dimension.
+    #[inline]
+    pub fn strides(&self) -> &[i64] {
+        self.layout.strides()
+    }
+
+    /// The address of the first element, for a kernel that takes sizes and strides. It is aligned,
+    /// and only the elements may be touched: the gaps can belong to others.
+    #[inline]
+    pub fn as_ptr(&self) -> *const T {
+        self.first.as_ptr()
+    }
+
+    /// The element at `index`, if that has one entry for each dimension, each in range.
+    #[inline]
+    pub fn get(&self, index: impl AsRef<[i64]>) -> Option<&T> {
+        // SAFETY: it is an element, which the lease keeps writers away from.
+        self.element(index.as_ref()).map(|element| unsafe { element.as_ref() })
+    }
+
+    /// The elements, in row-major order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> {
+        // SAFETY: as in `get`.
+        self.elements().map(|element| unsafe { element.as_ref() })
+    }
+
+    /// The slices along the last dimension, in row-major order. An empty tensor has none.
+    ///
+    /// # Errors
+    /// The last dimension has gaps.
+    pub fn rows(&self) -> Result<impl ExactSizeIterator<Item = &[T]>> {
+        // SAFETY: as in `get`, for each element of the row.
+        Ok(self.raw_rows()?.map(|row| unsafe { row.as_ref() }))
+    }
+
+    /// All the elements, if they are contiguous.
+    pub fn as_slice(&self) -> Option<&[T]> {
+        // SAFETY: as in `get`, for each element of the slice.
+        self.raw_slice().map(|slice| unsafe { slice.as_ref() })
+    }
+
+    #[inline]
+    pub(super) fn element(&self, index: &[i64]) -> Option<NonNull<T>> {
+        let in_range = index.len() == self.layout.rank()
+            && index.iter().zip(self.sizes()).all(|(index, &size)| (0..size).contains(index));
+        let position =
+            || index.iter().zip(self.strides()).map(|(index, stride)| index * stride).sum::<i64>();
+        // SAFETY: a position of the layout is inside the lease.
+        in_range.then(|| unsafe { self.first.add(position() as usize) })
+    }
+
+    pub(super) fn elements(&self) -> impl ExactSizeIterator<Item = NonNull<T>> + use<T> {
+        self.starts(self.layout.rank(), self.layout.numel())
+    }
+
+    /// The first element for each of the `count` indices of the leading `rank` dimensions.
+    fn starts(
+        &self,
+        rank: usize,
+        count: i64,
+    ) -> impl ExactSizeIterator<Item = NonNull<T>> + use<T> {
+        let first = self.first;
+        let positions =
+            Positions::new(&self.sizes()[..rank], &self.strides()[..rank], count as usize);
+        // SAFETY: a position of the layout is inside the lease.
+        positions.map(move |position| unsafe { first.add(position) })
+    }
+
+    pub(super) fn raw_rows(&self) -> Result<impl ExactSizeIterator<Item = NonNull<[T]>> + use<T>> {
+        let (numel, outer) = (self.layout.numel(), self.layout.rank().saturating_sub(1));
+        let (length, stride) =
+            (*self.sizes().last().unwrap_or(&1), *self.strides().last().unwrap_or(&1));
+        ensure!(
+            stride == 1 || length == 1 || numel == 0,
+            Shape,
+            "rows need a last stride of 1, not {stride}; iterate over elements, or transpose first"
+        );
+        let starts = self.starts(outer, numel / length.max(1));
+        Ok(starts.map(move |start| NonNull::slice_from_raw_parts(start, length as usize)))
+    }
+
+    pub(super) fn raw_slice(&self) -> Option<NonNull<[T]>> {
+        let is_contiguous =
+            layout::is_contiguous(self.sizes(), self.strides(), MemoryFormat::Contiguous).ok()?;
+        is_contiguous
+            .then(|| NonNull::slice_from_raw_parts(self.first, self.layout.numel() as usize))
+    }
+}
+
+impl<T> fmt::Debug for StridedReadGuard<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StridedReadGuard").field(&self.layout).finish()
+    }
+}

@@ -1,0 +1,135 @@
+//! The strided guard that writes, and splits into parts for threads.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use aten_geometry::view;
+use c10_core::{Element, Result, Strided, TensorImpl};
+
+use super::StridedReadGuard;
+use crate::kernels::transfer::check_writable;
+use crate::kernels::views::collect;
+
+/// Elements with any strides, which nobody else can touch while this lives.
+/// [`Tensor::write_strided`](crate::Tensor::write_strided) makes one.
+///
+/// It splits into disjoint parts, which is how threads write interleaved heads or columns. The lease
+/// ends when the last part is dropped.
+///
+/// ```
+/// use aten_native::{Device, ScalarType, Tensor};
+/// let matrix = Tensor::zeros([2, 3], ScalarType::Int, Device::CPU)?;
+/// let columns = matrix.write_strided::<i32>()?.unbind(1)?;
+/// std::thread::scope(|scope| {
+///     for (number, mut column) in (1..).zip(columns) {
+///         scope.spawn(move || column.iter_mut().for_each(|element| *element = number));
+///     }
+/// });
+/// assert_eq!(matrix.to_vec::<i32>()?, [1, 2, 3, 1, 2, 3]);
+/// # Ok::<(), aten_native::Error>(())
+/// ```
+pub struct StridedWriteGuard<T> {
+    /// Its lease is exclusive, and no two indices, here or in another part, share a position.
+    elements: StridedReadGuard<T>,
+    invariant: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Element> StridedWriteGuard<T> {
+    pub(crate) fn of(tensor: &TensorImpl) -> Result<Self> {
+        let (region, layout) = (tensor.region()?, tensor.strided()?);
+        check_writable(layout)?;
+        let elements = StridedReadGuard::lease(region.exclusive(), layout)?;
+        tensor.bump_version()?;
+        // SAFETY: the lease is exclusive and new, and the layout does not overlap itself.
+        Ok(unsafe { Self::assume_exclusive(elements) })
+    }
+
+    /// # Safety
+    /// The lease is exclusive, no two indices share a position, and no other guard has one of them.
+    pub(crate) unsafe fn assume_exclusive(elements: StridedReadGuard<T>) -> Self {
+        Self { elements, invariant: PhantomData }
+    }
+
+    /// The address of the first element. See [`as_ptr`](StridedReadGuard::as_ptr).
+    #[inline]
+    pub fn as_mut_ptr(&mut self) -> *mut T {
+        self.elements.first.as_ptr()
+    }
+
+    /// The element at `index`, if that has one entry for each dimension, each in range.
+    #[inline]
+    pub fn get_mut(&mut self, index: impl AsRef<[i64]>) -> Option<&mut T> {
+        // SAFETY: the element is this guard's alone, and the guard is borrowed mutably.
+        self.elements.element(index.as_ref()).map(|mut element| unsafe { element.as_mut() })
+    }
+
+    /// The elements, in row-major order.
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut T> {
+        // SAFETY: as in `get_mut`, and each position comes once.
+        self.elements.elements().map(|mut element| unsafe { element.as_mut() })
+    }
+
+    /// The slices along the last dimension, in row-major order. An empty tensor has none.
+    ///
+    /// # Errors
+    /// The last dimension has gaps.
+    pub fn rows_mut(&mut self) -> Result<impl ExactSizeIterator<Item = &mut [T]>> {
+        // SAFETY: as in `iter_mut`.
+        Ok(self.elements.raw_rows()?.map(|mut row| unsafe { row.as_mut() }))
+    }
+
+    /// All the elements, if they are contiguous.
+    pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
+        // SAFETY: as in `get_mut`, for each element of the slice.
+        self.elements.raw_slice().map(|mut slice| unsafe { slice.as_mut() })
+    }
+
+    /// One part for each slice along `dim`, without that dimension.
+    ///
+    /// # Errors
+    /// The dimension is out of range. The guard is dropped then, as by any refused split.
+    pub fn unbind(self, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::unbind(&self.elements.layout, dim)?)
+    }
+
+    /// At most `chunks` parts of equal size along `dim`. The last may be smaller.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or `chunks` is not positive.
+    pub fn chunk(self, chunks: i64, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::chunk(&self.elements.layout, chunks, dim)?)
+    }
+
+    /// Parts of the given sizes along `dim`.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or the sizes do not add up to its size.
+    pub fn split_with_sizes(self, sizes: impl AsRef<[i64]>, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::split_with_sizes(&self.elements.layout, sizes.as_ref(), dim)?)
+    }
+
+    /// `pieces` take each index of this guard at most once, and the caller gives the guard up.
+    fn parts(&self, pieces: impl ExactSizeIterator<Item = Result<Strided>>) -> Result<Vec<Self>> {
+        collect(pieces, |piece| {
+            let elements = StridedReadGuard::part(&self.elements.lease, piece)?;
+            // SAFETY: different indices have different positions, so the pieces are disjoint.
+            Ok(unsafe { Self::assume_exclusive(elements) })
+        })
+    }
+}
+
+impl<T> Deref for StridedWriteGuard<T> {
+    type Target = StridedReadGuard<T>;
+
+    #[inline]
+    fn deref(&self) -> &StridedReadGuard<T> {
+        &self.elements
+    }
+}
+
+impl<T> fmt::Debug for StridedWriteGuard<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StridedWriteGuard").field(&self.elements.layout).finish()
+    }
+}

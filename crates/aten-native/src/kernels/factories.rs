@@ -1,0 +1,132 @@
+//! Kernels that make a tensor from no tensor's data.
+
+use aten_geometry::output;
+use aten_geometry::plan::CopyPlan;
+use c10_core::{
+    Device, Element, Error, ErrorKind, MemoryFormat, Result, Scalar, ScalarType, Storage, Strided,
+    SymInt, TensorImpl, bail, ensure, layout,
+};
+
+use super::scalars::{element, integer, parts};
+use super::transfer::{allocate, allocate_sym, dtype_of, packed_copy, produce};
+use crate::engine;
+
+pub(crate) fn empty(
+    sizes: &[SymInt],
+    dtype: ScalarType,
+    device: Device,
+    format: MemoryFormat,
+) -> Result<TensorImpl> {
+    allocate_sym(Strided::with_format(sizes, format)?, dtype, device)
+}
+
+pub(crate) fn empty_strided(
+    sizes: &[i64],
+    strides: &[i64],
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    allocate(given_layout(sizes, strides, 0)?, dtype, device)
+}
+
+/// A layout with strides that the user gave. PyTorch derives negative ones if there is no element.
+pub(super) fn given_layout(sizes: &[i64], strides: &[i64], offset: i64) -> Result<Strided> {
+    match layout::numel(sizes)? {
+        0 => Strided::with_derived_strides(sizes, strides, offset),
+        _ => Strided::new(sizes, strides, offset),
+    }
+}
+
+pub(crate) fn empty_like(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
+    allocate_sym(output::like(&tensor.sym_strided()?, format)?, dtype_of(tensor)?, tensor.device()?)
+}
+
+pub(crate) fn zeros(sizes: &[i64], dtype: ScalarType, device: Device) -> Result<TensorImpl> {
+    allocate(Strided::contiguous(sizes)?, dtype, device)
+}
+
+pub(crate) fn full(
+    sizes: &[i64],
+    value: Scalar,
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    let (engine, value) = (engine::on(device), element(value, dtype)?);
+    let result = (Strided::contiguous(sizes)?, dtype, device);
+    // SAFETY: the plan writes all of a contiguous layout.
+    unsafe {
+        produce(engine, result, |to, layout| engine.fill(&CopyPlan::fill(layout)?, to, &value))
+    }
+}
+
+pub(crate) fn arange(
+    start: Scalar,
+    end: Scalar,
+    step: Scalar,
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    let (first, last, stride) = (parts(start), parts(end), parts(step));
+    let steps = ((last.0 - first.0) / stride.0).ceil();
+    ensure!(
+        [first, last, stride].iter().all(|&(real, imaginary)| real.is_finite() && imaginary == 0.0)
+            && stride.0 != 0.0
+            && (last.0 - first.0) * stride.0.signum() >= 0.0,
+        InvalidArgument,
+        "steps of {step} do not lead from {start} to {end}"
+    );
+    ensure!(
+        steps < i64::MAX as f64,
+        Overflow,
+        "there are too many steps of {step} from {start} to {end}"
+    );
+    let exact = [start, end, step]
+        .map(|bound| integer(bound).and_then(|number| i64::try_from(number).ok()));
+    let values = match exact {
+        _ if device.is_meta() => return zeros(&[steps as i64], dtype, device),
+        [Some(start), Some(end), Some(step)] => {
+            let count = if (end > start) == (step > 0) {
+                end.abs_diff(start).div_ceil(step.unsigned_abs())
+            } else {
+                0
+            };
+            // The product may wrap, and the sum then wraps back: every value lies between the bounds.
+            from_fn(count, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
+        }
+        _ => from_fn(steps as u64, |index| first.0 + stride.0 * index as f64)?,
+    };
+    if values.dtype() == dtype && device.is_cpu() {
+        Ok(values)
+    } else {
+        packed_copy(&values, dtype, device)
+    }
+}
+
+fn from_fn<T: Element>(count: u64, value: impl Fn(u64) -> T) -> Result<TensorImpl> {
+    let Ok(size) = i64::try_from(count) else {
+        bail!(Overflow, "{count} elements are too many");
+    };
+    let mut values = vec_with_capacity(size)?;
+    values.extend((0..count).map(value));
+    from_vec(values, &[size])
+}
+
+pub(crate) fn from_vec<T: Element>(values: Vec<T>, sizes: &[i64]) -> Result<TensorImpl> {
+    let (layout, count) = (Strided::contiguous(sizes)?, values.len());
+    ensure!(
+        usize::try_from(layout.numel()) == Ok(count),
+        Shape,
+        "sizes {sizes:?} do not hold {count} elements"
+    );
+    TensorImpl::dense(Storage::from_vec(values), T::DTYPE.into(), layout)
+}
+
+/// An empty vector with room for `count` items, or an error if memory is short.
+pub(crate) fn vec_with_capacity<T>(count: impl TryInto<usize>) -> Result<Vec<T>> {
+    let (mut items, count) = (Vec::new(), count.try_into().unwrap_or(usize::MAX));
+    items.try_reserve_exact(count).map_err(|source| {
+        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a list of {count} items"))
+            .with_source(source)
+    })?;
+    Ok(items)
+}

@@ -1,0 +1,85 @@
+//! Copies of the slices that a tensor of indices picks.
+
+use std::borrow::Cow;
+
+use aten_geometry::plan::IndexPlan;
+use aten_geometry::view;
+use c10_core::{Device, Result, ScalarType, Strided, TensorImpl, ensure, wrap_dim_or_scalar};
+
+use super::lazy::resolved;
+use super::transfer::{
+    check_writable, common_device, device_of, dtype_of, operand, packed_copy, produce,
+    readable_beside,
+};
+use crate::engine;
+
+/// A private `i64` copy of `index` on `device`, which nobody can change once it is checked.
+fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
+    let (dtype, sizes, home) = (dtype_of(index)?, index.strided()?.sizes(), device_of(index)?);
+    ensure!(
+        matches!(dtype, ScalarType::Long | ScalarType::Int),
+        Dtype,
+        "indices are int64 or int32, not {dtype}"
+    );
+    ensure!(sizes.len() <= 1, Shape, "indices are a list or a scalar, not of sizes {sizes:?}");
+    ensure!(
+        home == device || home.is_cpu(),
+        Device,
+        "the indices are on `{home}`, and the data on `{device}`"
+    );
+    packed_copy(index, ScalarType::Long, device)
+}
+
+/// A scalar counts as a list of one.
+fn at_least_1d(layout: &Strided) -> Result<Cow<'_, Strided>> {
+    if layout.rank() == 0 {
+        view::unsqueeze(layout, 0).map(Cow::Owned)
+    } else {
+        Ok(Cow::Borrowed(layout))
+    }
+}
+
+pub(crate) fn index_select(
+    tensor: &TensorImpl,
+    dim: i64,
+    index: &TensorImpl,
+) -> Result<TensorImpl> {
+    let tensor = resolved(tensor)?;
+    let (from, layout) = (operand(&tensor)?, tensor.strided()?);
+    let indices = private_indices(index, from.device())?;
+    let (mut sizes, count) = (layout.sizes().to_vec(), indices.strided()?.numel());
+    match sizes.get_mut(wrap_dim_or_scalar(dim, layout.rank())?) {
+        Some(size) => *size = count,
+        None => ensure!(count == 1, Shape, "a scalar takes one index, not {count}"),
+    }
+    let result = Strided::contiguous(&sizes)?;
+    let plan = IndexPlan::gather(&*at_least_1d(&result)?, &*at_least_1d(layout)?, dim)?;
+    let (engine, result) = (engine::on(from.device()), (result, from.dtype, from.device()));
+    // SAFETY: a gather writes every slice of a new contiguous layout, from within the source's.
+    unsafe {
+        produce(engine, result, |to, _| engine.copy_indexed(&plan, to, from, operand(&indices)?))
+    }
+}
+
+pub(crate) fn index_copy_(
+    dst: &TensorImpl,
+    dim: i64,
+    index: &TensorImpl,
+    src: &TensorImpl,
+) -> Result<()> {
+    let (device, to, layout) = (common_device([dst, src])?, operand(dst)?, dst.strided()?);
+    ensure!(
+        src.dtype() == to.dtype,
+        Dtype,
+        "the source is {}, and the destination {}; cast it first",
+        src.dtype(),
+        to.dtype
+    );
+    check_writable(layout)?;
+    let (indices, src) = (private_indices(index, device)?, readable_beside(src, &to)?);
+    let plan = IndexPlan::scatter(&*at_least_1d(layout)?, &*at_least_1d(src.strided()?)?, dim)?;
+    let (count, slices) = (indices.strided()?.numel(), plan.steps().size);
+    ensure!(count == slices, Shape, "there are {count} indices for the source's {slices} slices");
+    // SAFETY: the regions span the layouts, which overlap neither each other nor, in `dst`, itself.
+    unsafe { engine::on(device).copy_indexed(&plan, to, operand(&src)?, operand(&indices)?) }
+}

@@ -1,0 +1,97 @@
+//! Kernels that change a tensor's geometry or storage in place.
+//!
+//! Each checks everything and grows the storage before it commits, so a refusal changes nothing.
+
+use c10_core::{
+    DispatchKeySet, MemoryFormat, Result, Storage, Strided, SymInt, TensorImpl, ensure, layout,
+};
+
+use super::factories::given_layout;
+use super::transfer::{check_fits, device_of, dtype_of, storage_bytes};
+
+#[inline]
+pub(crate) fn resize_(
+    tensor: &mut TensorImpl,
+    sizes: &[i64],
+    format: Option<MemoryFormat>,
+) -> Result<()> {
+    let old = tensor.strided()?;
+    if format.is_none() && old.sizes().iter().eq(sizes) {
+        return Ok(());
+    }
+    tensor.check_can_set_shape()?;
+    let new = Strided::with_format(sizes, format.unwrap_or_default())?.with_offset(old.offset())?;
+    tensor.storage()?.grow_to(storage_bytes(&new, dtype_of(tensor)?)?)?;
+    tensor.set_strided(new)
+}
+
+pub(crate) fn resize_as_(
+    tensor: &mut TensorImpl,
+    template: &TensorImpl,
+    format: Option<MemoryFormat>,
+) -> Result<()> {
+    let format = match format {
+        Some(MemoryFormat::Preserve) => {
+            Some(layout::suggest_memory_format(template.sizes()?, template.strides()?)?)
+        }
+        format => format,
+    };
+    resize_(tensor, template.sizes()?, format)
+}
+
+pub(crate) fn set_(tensor: &mut TensorImpl, source: &TensorImpl) -> Result<()> {
+    let (dtype, source_dtype) = (tensor.dtype(), source.dtype());
+    ensure!(
+        dtype == source_dtype,
+        Dtype,
+        "a tensor of {dtype} cannot take over one of {source_dtype}"
+    );
+    ensure!(
+        !(tensor.keys() ^ source.keys()).has_any(DispatchKeySet::LAZY_VALUES),
+        Unsupported,
+        "the two tensors differ in their conjugate, negative or zero bit; resolve the source first"
+    );
+    adopt(tensor, source.storage()?, source.strided()?.clone())
+}
+
+pub(crate) fn set_storage_(
+    tensor: &mut TensorImpl,
+    storage: &Storage,
+    offset: i64,
+    sizes: &[i64],
+    strides: Option<&[i64]>,
+) -> Result<()> {
+    let old = tensor.strided()?;
+    // If the shape is the one it has, PyTorch keeps the strides and does not grow the storage.
+    if old.sizes() == sizes && strides.is_none_or(|strides| strides == old.strides()) {
+        let layout = old.clone().with_offset(offset)?;
+        check_fits(&layout, dtype_of(tensor)?, storage)?;
+        return adopt(tensor, storage, layout);
+    }
+    let layout = match strides {
+        Some(strides) => given_layout(sizes, strides, offset)?,
+        None => Strided::contiguous(sizes)?.with_offset(offset)?,
+    };
+    adopt(tensor, storage, layout)
+}
+
+pub(crate) fn set_empty_(tensor: &mut TensorImpl) -> Result<()> {
+    set_storage_(tensor, &Storage::new(0, device_of(tensor)?)?, 0, &[0], None)
+}
+
+fn adopt(tensor: &mut TensorImpl, storage: &Storage, layout: Strided) -> Result<()> {
+    let (own, other) = (device_of(tensor)?, storage.device());
+    ensure!(own == other, Device, "a tensor on `{own}` cannot take a storage on `{other}`");
+    tensor.check_can_set_shape()?;
+    storage.grow_to(storage_bytes(&layout, dtype_of(tensor)?)?)?;
+    tensor.set_storage(storage.clone())?;
+    tensor.set_strided(layout)
+}
+
+/// Gives the tensor the layout of one of its views.
+pub(crate) fn become_view(
+    tensor: &mut TensorImpl,
+    arithmetic: impl FnOnce(&Strided<SymInt>) -> Result<Strided<SymInt>>,
+) -> Result<()> {
+    tensor.set_sym_strided(arithmetic(&tensor.sym_strided()?)?)
+}

@@ -1,0 +1,222 @@
+//! What the kernels share: allocating results, and moving elements under the overlap rules.
+
+use std::borrow::Cow;
+
+use aten_geometry::overlap::{self, Overlap, Status};
+use aten_geometry::plan::CopyPlan;
+use aten_geometry::view;
+use c10_core::{
+    DataPtr, Device, DispatchKeySet, Region, Result, ScalarType, Storage, Strided, SymInt,
+    TensorImpl, allocator_for, bail, ensure,
+};
+
+use super::lazy;
+use crate::cpu::check_cast;
+use crate::engine::{self, Engine, Operand};
+
+#[inline]
+pub(crate) fn dtype_of(tensor: &TensorImpl) -> Result<ScalarType> {
+    match tensor.dtype().scalar_type() {
+        Some(dtype) => Ok(dtype),
+        None => bail!(Dtype, "operators need a tensor with a dtype, not one of {}", tensor.dtype()),
+    }
+}
+
+/// Where the data is, whatever the keys or a subclass say.
+#[inline]
+pub(crate) fn device_of(tensor: &TensorImpl) -> Result<Device> {
+    Ok(tensor.storage()?.device())
+}
+
+/// The device of all of `tensors`, of which there is at least one.
+pub(crate) fn common_device<'a>(
+    tensors: impl IntoIterator<Item = &'a TensorImpl>,
+) -> Result<Device> {
+    let mut devices = tensors.into_iter().map(device_of);
+    let Some(first) = devices.next().transpose()? else {
+        bail!(InvalidArgument, "there are no tensors");
+    };
+    for device in devices {
+        let device = device?;
+        ensure!(
+            device == first,
+            Device,
+            "the tensors are on both `{first}` and `{device}`; move them to one device"
+        );
+    }
+    Ok(first)
+}
+
+#[inline]
+pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
+    Ok(Operand { region: tensor.region()?, dtype: dtype_of(tensor)? })
+}
+
+/// The size of the smallest storage that holds `layout`.
+#[inline]
+pub(crate) fn storage_bytes(layout: &Strided, dtype: ScalarType) -> Result<usize> {
+    let bytes =
+        |elements: i64| isize::try_from(elements).ok()?.checked_mul(dtype.item_size() as isize);
+    // An empty layout needs no bytes, but its offset must have an address too.
+    match (bytes(layout.storage_length()?), bytes(layout.offset())) {
+        (Some(nbytes), Some(_)) => Ok(nbytes as usize),
+        _ => bail!(Overflow, "{dtype} with {layout:?} needs more bytes than can be addressed"),
+    }
+}
+
+/// Checks now what every access would check later.
+pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage) -> Result<()> {
+    let (needed, nbytes) = (storage_bytes(layout, dtype)?, storage.nbytes());
+    ensure!(
+        needed <= nbytes,
+        OutOfRange,
+        "{dtype} with {layout:?} needs {needed} bytes, and the storage has {nbytes}"
+    );
+    Ok(())
+}
+
+/// A new tensor of zeros.
+#[inline]
+pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
+    TensorImpl::dense(Storage::new(storage_bytes(&layout, dtype)?, device)?, dtype.into(), layout)
+}
+
+/// A new tensor, symbolic or not. Only the meta device has symbolic ones.
+pub(crate) fn allocate_sym(
+    layout: Strided<SymInt>,
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    if !layout.sizes().iter().chain(layout.strides()).any(SymInt::is_symbolic) {
+        return allocate(layout.try_map(c10_core::Int::guard_int)?, dtype, device);
+    }
+    ensure!(
+        device.is_meta(),
+        Symbolic,
+        "{layout:?} is symbolic, so it can be on `meta` only, not on `{device}`"
+    );
+    // The size is unknown, so no view of this storage is refused as too large.
+    let unbounded = DataPtr::without_memory(device, isize::MAX as usize);
+    let storage = Storage::resizable(unbounded, allocator_for(device.device_type())?);
+    let mut tensor = TensorImpl::dense(storage, dtype.into(), Strided::default())?;
+    tensor.set_sym_strided(layout)?;
+    Ok(tensor)
+}
+
+/// A new tensor that `write` fills through `engine`, and that is not cleared first if it need not be.
+///
+/// # Safety
+/// If `write` succeeds, it has had `engine` write every byte of the storage. It reads none before.
+#[inline]
+pub(crate) unsafe fn produce(
+    engine: &dyn Engine,
+    (layout, dtype, device): (Strided, ScalarType, Device),
+    write: impl FnOnce(Operand<'_>, &Strided) -> Result<()>,
+) -> Result<TensorImpl> {
+    let (nbytes, allocator) =
+        (storage_bytes(&layout, dtype)?, allocator_for(device.device_type())?);
+    let data = match engine.is_trusted() {
+        // SAFETY: the caller's. If `write` fails, the block is dropped unseen.
+        true => unsafe { allocator.allocate_uninit(device, nbytes) }?,
+        false => allocator.allocate(device, nbytes)?,
+    };
+    let storage = Storage::resizable(data, allocator);
+    write(Operand { region: Region::spanning(&storage, dtype.into(), &layout)?, dtype }, &layout)?;
+    TensorImpl::dense(storage, dtype.into(), layout)
+}
+
+/// A copy of `src` in a new storage. `layout` has the sizes of `src`, and is dense at offset 0.
+#[inline]
+pub(crate) fn copied(
+    src: &TensorImpl,
+    layout: Strided,
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    let src = lazy::resolved(src)?;
+    let from = operand(&src)?;
+    check_cast(dtype, from.dtype)?;
+    let (engine, plan) =
+        (engine::between(device, from.device())?, CopyPlan::new(&layout, src.strided()?)?);
+    ensure!(
+        plan.has_distinct_writes()
+            && plan.dst_extent() == plan.numel()
+            && plan.numel() == layout.numel(),
+        Shape,
+        "a result cannot have gaps or overlap, as {layout:?} does"
+    );
+    // SAFETY: the plan pairs the two layouts, and writes each position of the new storage once.
+    unsafe { produce(engine, (layout, dtype, device), |to, _| engine.copy(&plan, to, from)) }
+}
+
+/// A row-major copy of `src`.
+pub(crate) fn packed_copy(
+    src: &TensorImpl,
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    copied(src, Strided::contiguous(src.strided()?.sizes())?, dtype, device)
+}
+
+/// The values of `src`, in memory that writing to `dst` cannot change.
+pub(crate) fn readable_beside<'a>(
+    src: &'a TensorImpl,
+    dst: &Operand<'_>,
+) -> Result<Cow<'a, TensorImpl>> {
+    let src = lazy::resolved(src)?;
+    let from = operand(&src)?;
+    if !from.meets(dst) {
+        return Ok(src);
+    }
+    packed_copy(&src, from.dtype, from.device()).map(Cow::Owned)
+}
+
+/// Refuses a destination in which two indices may share a position.
+#[inline]
+pub(crate) fn check_writable(layout: &Strided) -> Result<()> {
+    match overlap::overlaps_itself(layout) {
+        Overlap::No => Ok(()),
+        Overlap::Yes => bail!(
+            Overlap,
+            "the destination, with {layout:?}, has elements that share memory; write to a copy of it"
+        ),
+        Overlap::TooHard => bail!(
+            Overlap,
+            "the destination, with {layout:?}, is too tangled to rule out overlap; write to a copy of it"
+        ),
+    }
+}
+
+/// `dst[i] = src[i]`, with `src` broadcast and cast, as if it were read first.
+#[inline]
+pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
+    if src.keys().has_any(DispatchKeySet::LAZY_VALUES) {
+        return copy_into(dst, &*lazy::resolved(src)?);
+    }
+    let (to, from) = (operand(dst)?, operand(src)?);
+    let (dst_layout, src_layout) = (dst.strided()?, src.strided()?);
+    let expanded = match dst_layout.sizes().iter().eq(src_layout.sizes()) {
+        true => Cow::Borrowed(src_layout),
+        false => Cow::Owned(view::expand(src_layout, dst_layout.sizes())?),
+    };
+    check_cast(to.dtype, from.dtype)?;
+    let engine = engine::between(to.device(), from.device())?;
+    let meets = to.meets(&from);
+    if dst_layout.numel() == 0 || (meets && to.dtype == from.dtype && dst_layout == src_layout) {
+        return Ok(());
+    }
+    check_writable(dst_layout)?;
+    if meets {
+        let (dst_item, src_item) = (to.dtype.item_size(), from.dtype.item_size());
+        ensure!(
+            overlap::status(dst_layout, dst_item, src_layout, src_item) != Status::Partial,
+            Overlap,
+            "the source ({src_layout:?}) partly overlaps the destination ({dst_layout:?}); copy the source first"
+        );
+        if overlap::share_memory(dst_layout, dst_item, src_layout, src_item) != Overlap::No {
+            return copy_into(dst, &packed_copy(src, from.dtype, from.device())?);
+        }
+    }
+    // SAFETY: the regions span the layouts, which overlap neither each other nor, in `dst`, itself.
+    unsafe { engine.copy(&CopyPlan::new(dst_layout, &expanded)?, to, from) }
+}

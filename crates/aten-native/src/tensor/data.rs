@@ -1,0 +1,132 @@
+//! Getting at a tensor's values.
+
+use aten_geometry::plan::CopyPlan;
+use c10_core::{
+    Device, Element, OperatorLeases, ReadGuard, Result, ScalarType, Strided, TensorImpl,
+    WriteGuard, ensure,
+};
+
+use super::Tensor;
+use crate::cpu::{Dst, Src, raw};
+use crate::kernels::{factories, lazy, scalars, transfer};
+use crate::{StridedReadGuard, StridedWriteGuard, ops};
+
+/// # Values and guards
+///
+/// A guard lends you the memory of a tensor on the CPU, without a copy. It leases the range from the
+/// first element to the last. Until it is dropped, whatever conflicts with it fails at once with
+/// [`Busy`](crate::ErrorKind::Busy): any access for a write guard, and writes for a read guard.
+impl Tensor {
+    /// A copy of the elements in row-major order, from any layout and device.
+    ///
+    /// # Errors
+    /// `T` is not the tensor's element type.
+    #[doc(alias = "tolist")]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let values = check_dtype(self.dtype(), T::DTYPE)
+            .and_then(|()| self.to_device(Device::CPU))
+            .and_then(|on_host| host_values(&on_host.0));
+        values.map_err(|error| error.in_operation("to_vec"))
+    }
+
+    /// The one element, converted to `T`.
+    ///
+    /// # Errors
+    /// There is not exactly one, or its value overflows `T`.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        let value = scalars::element(ops::ITEM.call((&self.0,))?, T::DTYPE)
+            .map_err(|error| error.in_operation("item"))?;
+        // SAFETY: the bytes start with one element of `T::DTYPE`, and a cast to `bool` gives 0 or 1.
+        Ok(unsafe { value.bytes().as_ptr().cast::<T>().read_unaligned() })
+    }
+
+    /// Whether the sizes and the values are the same. Dtypes may differ, and NaN equals nothing.
+    ///
+    /// # Errors
+    /// The devices differ, or the dtypes do not promote.
+    pub fn equal(&self, other: &Self) -> Result<bool> {
+        ops::EQUAL.call((&self.0, &other.0))
+    }
+
+    /// The value of a `bool` scalar, found through operators alone, so that modes and subclasses
+    /// can answer.
+    ///
+    /// # Errors
+    /// The tensor is not a `bool` scalar.
+    pub fn is_scalar_tensor_true(&self) -> Result<bool> {
+        let (rank, dtype) = (self.dim(), self.dtype());
+        ensure!(
+            rank == 0 && dtype == ScalarType::Bool,
+            InvalidArgument,
+            "a tensor of {dtype} and rank {rank} is not a bool scalar"
+        );
+        self.equal(&Self::ones([], dtype, self.device())?)
+    }
+
+    /// The elements of a contiguous tensor, as a slice.
+    ///
+    /// # Errors
+    /// The tensor is not contiguous, not on the CPU or not aligned; `T` is not its element type; or
+    /// its conjugate or negative bit is set.
+    #[doc(alias = "data_ptr", alias = "as_slice")]
+    pub fn read<T: Element>(&self) -> Result<ReadGuard<T>> {
+        self.0.read()
+    }
+
+    /// The elements of a contiguous tensor, as a mutable slice. This bumps the version.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read); or the memory is read-only, or it is an inference tensor outside
+    /// inference mode.
+    #[doc(alias = "mutable_data_ptr", alias = "as_mut_slice")]
+    pub fn write<T: Element>(&self) -> Result<WriteGuard<T>> {
+        self.0.write()
+    }
+
+    /// The elements of a tensor with any strides.
+    ///
+    /// # Errors
+    /// As [`read`](Self::read), contiguous or not.
+    #[doc(alias = "accessor")]
+    pub fn read_strided<T: Element>(&self) -> Result<StridedReadGuard<T>> {
+        StridedReadGuard::of(&self.0).map_err(|error| error.in_operation("read_strided"))
+    }
+
+    /// The elements of a tensor with any strides, to write. The guard splits into parts that
+    /// threads can write at once. This bumps the version.
+    ///
+    /// # Errors
+    /// As [`write`](Self::write), contiguous or not; or two elements share memory.
+    pub fn write_strided<T: Element>(&self) -> Result<StridedWriteGuard<T>> {
+        StridedWriteGuard::of(&self.0).map_err(|error| error.in_operation("write_strided"))
+    }
+}
+
+fn check_dtype(held: ScalarType, wanted: ScalarType) -> Result<()> {
+    ensure!(
+        held == wanted,
+        Dtype,
+        "the elements are {held}, not {wanted}; cast them with `to_dtype` first"
+    );
+    Ok(())
+}
+
+fn host_values<T: Element>(tensor: &TensorImpl) -> Result<Vec<T>> {
+    let tensor = lazy::resolved(tensor)?;
+    let (from, layout) = (transfer::operand(&tensor)?, tensor.strided()?);
+    // A mode or a back end made this tensor, and may have made anything.
+    check_dtype(from.dtype, T::DTYPE)?;
+    ensure!(from.device().is_cpu(), Device, "the data stayed on `{}`", from.device());
+    let plan = CopyPlan::new(&Strided::contiguous(layout.sizes())?, layout)?;
+    let mut values: Vec<T> = factories::vec_with_capacity(layout.numel())?;
+    // A cast from bytes turns any true one into a valid `bool`.
+    let stored = if T::DTYPE == ScalarType::Bool { ScalarType::Byte } else { T::DTYPE };
+    // SAFETY: the lease checks the source's span, and the plan writes each element of the vector.
+    unsafe {
+        let leases = OperatorLeases::acquire(&[from.to_read()])?;
+        let src = Src::new(leases.base(from.region.storage()), stored);
+        raw::copy(&plan, Dst::new(values.as_mut_ptr().cast(), T::DTYPE), src);
+        values.set_len(layout.numel() as usize);
+    }
+    Ok(values)
+}
