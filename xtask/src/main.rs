@@ -1,6 +1,7 @@
 //! The workspace's chores. Each has a module; `cargo xtask --help` lists them.
 #![forbid(unsafe_code)]
 
+mod bench;
 mod ci;
 mod python;
 
@@ -14,6 +15,12 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Time this library beside libtorch, candle, ndarray, NumPy and memcpy.
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
     /// Run every check that a change must pass.
     Ci,
     /// Run ruff and mypy on the Python files.
@@ -24,6 +31,7 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match Task::parse() {
+        Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
         Task::PythonLint => python::lint(&shell),
     }
