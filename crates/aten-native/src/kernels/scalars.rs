@@ -38,8 +38,8 @@ fn fits(value: Scalar, dtype: ScalarType) -> bool {
         return match integer(value) {
             Some(number) => (-most - i128::from(is_signed)..=most).contains(&number),
             None => {
-                imaginary == 0.0
-                    && (if is_signed { -most - 1 } else { 0 } as f64..=most as f64).contains(&real)
+                let least = if is_signed { -most - 1 } else { 0 };
+                imaginary == 0.0 && (least as f64..(most + 1) as f64).contains(&real.trunc())
             }
         };
     }

@@ -39,3 +39,6 @@ pub use fallback::{DispatchMode, register_fallback};
 pub use operator::Operator;
 pub use signature::{Argument, Arguments, Output};
 pub use table::Table;
+
+#[doc(no_inline)]
+pub use crate::{Backend, DispatchKey, DispatchKeySet};
