@@ -46,6 +46,12 @@ impl Engine {
         Self { threads: if parallel { self.threads } else { 1 }, ..*self }
     }
 
+    /// This engine, if writes are known to be `distinct`. Otherwise one that does them in order.
+    #[inline]
+    pub fn for_writes(&self, distinct: bool) -> Self {
+        if distinct { *self } else { Self { threads: 1, stream_bytes: usize::MAX, ..*self } }
+    }
+
     /// The threads for a job that reads and writes so many bytes.
     #[inline]
     pub fn threads_for(&self, traffic: usize) -> usize {
@@ -76,12 +82,8 @@ impl Engine {
         let conversion = Conversion::new(self.kernels, dst.dtype, src.dtype);
         let at = dst.pair(plan.dst_offset(), src, plan.src_offset());
         let axes = conversion.widths.axes(plan.dims());
-        let engine = match plan.has_distinct_writes() {
-            true => *self,
-            false => Self { threads: 1, stream_bytes: usize::MAX, ..*self },
-        };
         // SAFETY: the caller's.
-        unsafe { engine.copy_axes(&conversion, &axes, at) }
+        unsafe { self.for_writes(plan.has_distinct_writes()).copy_axes(&conversion, &axes, at) }
     }
 
     /// # Safety

@@ -36,6 +36,7 @@ mod number;
 mod pass;
 mod pipeline;
 pub(crate) mod raw;
+mod row_stream;
 mod segments;
 mod slices;
 #[cfg(test)]

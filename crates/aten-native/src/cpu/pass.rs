@@ -8,6 +8,8 @@ use super::lookahead::Lookahead;
 
 /// The most channels that have kernels of their own.
 const MAX_CHANNELS: usize = 4;
+/// The most rows or columns of a matrix.
+const MAX_TABLE: usize = 4096;
 /// About how much a kernel writes between two rounds of prefetches.
 const PIECE_BYTES: usize = 2048;
 
@@ -92,6 +94,10 @@ impl Pass {
         let interleaves = row_count <= MAX_CHANNELS && axes[src_inner].dst == row_count * width;
         if width <= 4 && (splits && axes[0].size >= 64 || interleaves && axes[src_inner].size >= 64)
         {
+            return None;
+        }
+        // The tables must not grow with the copy.
+        if row_count.max(column_count) > MAX_TABLE {
             return None;
         }
         let body = Body::Transpose {

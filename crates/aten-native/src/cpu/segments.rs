@@ -1,16 +1,59 @@
-//! Running a list of segments, shared among threads by elements.
+//! Running a list of segments.
 
 use std::ops::Range;
 
 use aten_geometry::plan::{Segment, SegmentPlan};
 
-use super::axes::{self, Axis};
+use super::arch::fence;
+use super::axes::{self, Axis, Cursor};
 use super::engine::Engine;
 use super::kernels::{Block, BlockFn};
 use super::pipeline::Conversion;
+use super::row_stream::RowStream;
 use super::{Dst, Src, Value};
 
+/// About how much one of several interleaved segments writes before the next has its turn.
+const TURN_BYTES: usize = 16 << 10;
+
+impl Engine {
+    /// # Safety
+    /// As [`raw::copy_segments`](super::raw::copy_segments), except that an engine with one thread
+    /// that does not stream may write a position twice.
+    pub unsafe fn copy_segments(
+        &self,
+        plan: &SegmentPlan,
+        dst: Dst,
+        sources: &[Src],
+        fill: &Value,
+    ) {
+        let (numel, width) = (plan.numel() as usize, dst.dtype.item_size());
+        let streams = numel.saturating_mul(2 * width) >= self.stream_bytes;
+        let mover = || Mover::new(self, plan, (dst, sources, fill), streams);
+        // SAFETY: the caller's. Threads get different elements.
+        unsafe {
+            match common_outer_size(plan) {
+                Some(rows) => {
+                    let row_bytes = (numel / rows).saturating_mul(width);
+                    let band = (TURN_BYTES * plan.segments().len()).div_ceil(row_bytes);
+                    let traffic = row_bytes.saturating_mul(2);
+                    self.share(rows, traffic, &|rows| mover().copy_bands(rows, band));
+                }
+                None => self.share(numel, 2 * width, &|elements| mover().copy_elements(elements)),
+            }
+        }
+    }
+}
+
+/// The size of the outermost loop, if the segments all have the same one and so interleave, as
+/// those of a `cat` along an inner dimension do.
+fn common_outer_size(plan: &SegmentPlan) -> Option<usize> {
+    let outer = |index| plan.dims(index).last().map(|dim| (dim.size, dim.dst_stride));
+    let first = outer(0).filter(|_| !plan.has_distinct_writes())?;
+    (1..plan.segments().len()).all(|index| outer(index) == Some(first)).then_some(first.0 as usize)
+}
+
 /// What it takes to copy from sources of one dtype, or to fill.
+#[derive(Clone, Copy)]
 struct Route {
     conversion: Conversion,
     /// The steps of a run.
@@ -24,77 +67,119 @@ impl Route {
     }
 }
 
-impl Engine {
-    /// # Safety
-    /// As [`raw::copy_segments`](super::raw::copy_segments), except that an engine with one thread
-    /// may write a position twice.
-    pub unsafe fn copy_segments(
-        &self,
-        plan: &SegmentPlan,
-        dst: Dst,
-        sources: &[Src],
-        fill: &Value,
-    ) {
-        // The destination is nearly always new, and then the system has just cleared it through
-        // the caches. Streaming would gain nothing.
-        let serial = Self { threads: 1, stream_bytes: usize::MAX, ..*self };
-        let fill = Src::new(fill.bytes().as_ptr(), dst.dtype);
-        self.share(plan.numel() as usize, 2 * dst.dtype.item_size(), &|range| {
-            // SAFETY: the caller's. Threads get different elements.
-            unsafe { serial.copy_range(plan, dst, sources, fill, range) }
-        });
+/// One thread's means to move parts of segments.
+struct Mover<'a> {
+    engine: Engine,
+    plan: &'a SegmentPlan,
+    dst: Dst,
+    sources: &'a [Src],
+    fill: (Src, Route),
+    /// The route for the dtype of the latest source.
+    latest: (Src, Route),
+    stream: Option<RowStream>,
+}
+
+impl<'a> Mover<'a> {
+    fn new(
+        engine: &Engine,
+        plan: &'a SegmentPlan,
+        (dst, sources, value): (Dst, &'a [Src], &'a Value),
+        streams: bool,
+    ) -> Self {
+        let conversion = Conversion::new(engine.kernels, dst.dtype, dst.dtype);
+        let (run, fill) = (conversion.widths.run(1), Src::new(value.bytes().as_ptr(), dst.dtype));
+        Self {
+            engine: Engine { threads: 1, ..*engine },
+            plan,
+            dst,
+            sources,
+            fill: (fill, Route::new(conversion, Axis { src: 0, ..run })),
+            latest: (fill, Route::new(conversion, run)),
+            stream: streams.then(|| RowStream::new(engine.kernels, &value.bytes()[..run.dst])),
+        }
     }
 
-    unsafe fn copy_range(
-        &self,
-        plan: &SegmentPlan,
-        dst: Dst,
-        sources: &[Src],
-        fill: Src,
-        range: Range<usize>,
-    ) {
-        let route_from = |dtype| {
-            let conversion = Conversion::new(self.kernels, dst.dtype, dtype);
-            (dtype, Route::new(conversion, conversion.widths.run(1)))
-        };
-        let mut copies = route_from(dst.dtype);
-        let fills = Route::new(copies.1.conversion, Axis { src: 0, ..copies.1.run });
-
-        let segments = plan.segments();
+    /// Moves the elements with these numbers.
+    unsafe fn copy_elements(&mut self, range: Range<usize>) {
+        let segments = self.plan.segments();
         let first = segments.partition_point(|segment| segment.end as usize <= range.start);
         let mut start = first.checked_sub(1).map_or(0, |before| segments[before].end as usize);
         for (index, segment) in segments.iter().enumerate().skip(first) {
             if start >= range.end {
                 break;
             }
-            let part =
-                range.start.saturating_sub(start)..range.end.min(segment.end as usize) - start;
-            start = segment.end as usize;
-            let (src, route) = if segment.source == Segment::FILL {
-                (fill, &fills)
-            } else {
-                let src = sources[segment.source as usize];
-                if src.dtype != copies.0 {
-                    copies = route_from(src.dtype);
-                }
-                (src, &copies.1)
-            };
-            let at = dst.pair(segment.dst_offset, src, segment.src_offset);
+            let end = segment.end as usize;
+            let part = range.start.saturating_sub(start)..range.end.min(end) - start;
             // SAFETY: the caller vouches for each segment.
-            unsafe {
-                if segment.first_dim == Segment::RUN {
-                    let at = at.step(route.run, part.start);
-                    let inner = Axis { size: part.len(), ..route.run };
-                    match route.run_kernel {
-                        Some(kernel) => kernel(&Block { at, inner, outer: Axis::ONCE }),
-                        None => self.copy_axes(&route.conversion, &[inner], at),
-                    }
-                } else {
-                    let axes = route.conversion.widths.axes(plan.dims(index));
-                    let mut copy = |axes: &[Axis], at| self.copy_axes(&route.conversion, axes, at);
-                    axes::for_each_box(&axes, at, part, &mut copy);
-                }
+            unsafe { self.copy_part(index, segment, part) };
+            start = end;
+        }
+    }
+
+    /// Moves these steps of the common outer loop, `band` at a time, so that the lines that the
+    /// segments share are still cached when the next one writes to them.
+    unsafe fn copy_bands(&mut self, rows: Range<usize>, band: usize) {
+        for first in rows.clone().step_by(band) {
+            for (index, segment) in self.plan.segments().iter().enumerate() {
+                let inner = self.plan.dims(index).iter().rev().skip(1);
+                let row: usize = inner.map(|dim| dim.size as usize).product();
+                // SAFETY: the caller vouches for each segment.
+                unsafe {
+                    self.copy_part(index, segment, first * row..rows.end.min(first + band) * row)
+                };
             }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn copy_part(&mut self, index: usize, segment: &Segment, part: Range<usize>) {
+        let (src, route) = if segment.source == Segment::FILL {
+            &self.fill
+        } else {
+            let src = self.sources[segment.source as usize];
+            if src.dtype != self.latest.0.dtype {
+                let conversion = Conversion::new(self.engine.kernels, self.dst.dtype, src.dtype);
+                self.latest.1 = Route::new(conversion, conversion.widths.run(1));
+            }
+            self.latest.0 = src;
+            &self.latest
+        };
+        let at = self.dst.pair(segment.dst_offset, *src, segment.src_offset);
+        let is_fill = segment.source == Segment::FILL;
+        // SAFETY: the caller vouches for the segment.
+        unsafe {
+            if segment.first_dim != Segment::RUN {
+                let axes = route.conversion.widths.axes(self.plan.dims(index));
+                return axes::for_each_box(&axes, at, part, &mut |axes, at| {
+                    self.copy_box(route, is_fill, axes, at);
+                });
+            }
+            let (at, inner) =
+                (at.step(route.run, part.start), Axis { size: part.len(), ..route.run });
+            match route.run_kernel {
+                Some(kernel) if self.stream.is_none() || !RowStream::is_long(inner) => {
+                    kernel(&Block { at, inner, outer: Axis::ONCE });
+                }
+                _ => self.copy_box(route, is_fill, &[inner], at),
+            }
+        }
+    }
+
+    unsafe fn copy_box(&self, route: &Route, is_fill: bool, axes: &[Axis], at: Cursor) {
+        let stream = self.stream.as_ref().filter(|_| !route.conversion.casts());
+        // SAFETY: the caller vouches for the box, and dropping the mover is the fence.
+        unsafe {
+            if !stream.is_some_and(|stream| stream.try_write(axes, at, is_fill)) {
+                self.engine.copy_axes(&route.conversion, axes, at);
+            }
+        }
+    }
+}
+
+impl Drop for Mover<'_> {
+    fn drop(&mut self) {
+        if self.stream.is_some() {
+            fence();
         }
     }
 }

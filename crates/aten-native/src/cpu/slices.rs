@@ -45,7 +45,7 @@ pub fn copy_segments<D: Element, S: Element>(
     let sources = sources.iter().zip(extents).map(|(src, &extent)| readable(src, extent));
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let dst = writable(dst, plan.dst_extent())?;
-    let engine = Engine::current().parallel_if(plan.has_distinct_writes());
+    let engine = Engine::current().for_writes(plan.has_distinct_writes());
     // SAFETY: as in `copy`, and only a plan with distinct writes has more than one thread.
     unsafe { engine.copy_segments(plan, dst, &sources, &Value::of_element(fill)) };
     Ok(())

@@ -96,7 +96,7 @@ fn segments_match_a_naive_loop() {
         filler.element_mut(0).copy_from_slice(&fill.bytes()[..dtype.item_size()]);
         let mut pieces = Vec::new();
         for source in 0..count {
-            let sizes = random.sizes(1500);
+            let sizes = random.sizes(4000);
             let to = random.layout(&sizes, false).with_offset(end).unwrap();
             end = end.max(to.storage_length().unwrap());
             if random.below(3) == 0 {
@@ -117,6 +117,34 @@ fn segments_match_a_naive_loop() {
         // SAFETY: the buffers are separate and hold their layouts, which follow one another.
         check(random, (&before, &expected), seed, |engine, dst| unsafe {
             engine.copy_segments(&plan, dst.dst(), &sources, &fill);
+        });
+    }
+}
+
+#[test]
+fn interleaved_segments_match_a_naive_loop() {
+    for seed in 0..150 {
+        let random = &mut Random(seed);
+        let (sizes, (dtype, other)) = (random.sizes(30_000), random.dtypes());
+        let Some(dim) = (!sizes.is_empty()).then(|| random.below(sizes.len())) else { continue };
+        let whole = Strided::contiguous(&sizes).unwrap();
+        let before = operand(random, dtype, &whole);
+        let (mut expected, mut sources, mut start) = (before.clone(), Vec::new(), 0);
+        let mut plan = SegmentPlan::builder(3, 3).unwrap();
+        for source in 0..3 {
+            let len = random.below((sizes[dim] - start) as usize + 1) as i64;
+            let to = slice(&whole, dim, start, len);
+            let from = random.layout(to.sizes(), true);
+            sources.push(operand(random, other, &from));
+            expected.copy_naively(&to, &sources[source], &from);
+            let (dst, src) = ((to.strides(), to.offset()), (from.strides(), from.offset()));
+            plan.copy(source, to.sizes(), dst, src).unwrap();
+            start += len;
+        }
+        let (plan, srcs) = (plan.finish(), sources.iter().map(Buffer::src).collect::<Vec<_>>());
+        // SAFETY: the buffers are separate and hold their layouts, which are disjoint slices.
+        check(random, (&before, &expected), seed, |engine, dst| unsafe {
+            engine.copy_segments(&plan, dst.dst(), &srcs, &Value::ZERO);
         });
     }
 }

@@ -3,12 +3,13 @@
 use aten_geometry::Strided;
 use c10_core::ScalarType;
 
+use crate::cpu::arch::LINE;
 use crate::cpu::engine::Engine;
 use crate::cpu::number::{Number, with_number};
 use crate::cpu::{Dst, Src, arch};
 
 /// The bytes before and after each buffer, which no copy may change.
-const CANARY: usize = 80;
+const CANARY: usize = 2 * LINE;
 
 /// SplitMix64.
 pub struct Random(pub u64);
@@ -87,12 +88,12 @@ impl Random {
         arch::testable().into_iter().map(engine).collect()
     }
 
-    /// Random elements, at a random distance from a line.
+    /// Random elements, on a line or at a random distance from one.
     pub fn buffer(&mut self, dtype: ScalarType, numel: i64) -> Buffer {
-        let start = CANARY + self.below(64);
+        let start = CANARY + self.below(2) * self.below(LINE);
         let len = start + numel as usize * dtype.item_size() + CANARY;
-        let words: Vec<u64> = (0..len.div_ceil(8)).map(|_| self.bits()).collect();
-        Buffer { bytes: bytemuck::cast_slice(&words).to_vec(), start, dtype }
+        let lines = (0..len.div_ceil(LINE)).map(|_| Line(std::array::from_fn(|_| self.bits())));
+        Buffer { lines: lines.collect(), start, dtype }
     }
 }
 
@@ -100,30 +101,40 @@ pub fn castable() -> Vec<ScalarType> {
     ScalarType::ALL.iter().copied().filter(|dtype| dtype.is_castable()).collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C, align(64))]
+struct Line([u64; 8]);
+
+// SAFETY: it is integers with no padding.
+unsafe impl bytemuck::Zeroable for Line {}
+// SAFETY: as above.
+unsafe impl bytemuck::Pod for Line {}
+
 #[derive(Clone, PartialEq)]
 pub struct Buffer {
-    bytes: Vec<u8>,
+    lines: Vec<Line>,
     start: usize,
     pub dtype: ScalarType,
 }
 
 impl Buffer {
     pub fn dst(&mut self) -> Dst {
-        Dst::new(self.bytes[self.start..].as_mut_ptr(), self.dtype)
+        Dst::new(self.lines.as_mut_ptr().cast::<u8>().wrapping_add(self.start), self.dtype)
     }
 
     pub fn src(&self) -> Src {
-        Src::new(self.bytes[self.start..].as_ptr(), self.dtype)
+        Src::new(self.lines.as_ptr().cast::<u8>().wrapping_add(self.start), self.dtype)
     }
 
     pub fn element(&self, position: i64) -> &[u8] {
         let width = self.dtype.item_size();
-        &self.bytes[self.start + position as usize * width..][..width]
+        &bytemuck::cast_slice(&self.lines)[self.start + position as usize * width..][..width]
     }
 
     pub fn element_mut(&mut self, position: i64) -> &mut [u8] {
         let width = self.dtype.item_size();
-        &mut self.bytes[self.start + position as usize * width..][..width]
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[self.start + position as usize * width..]
+            [..width]
     }
 
     /// Copies and casts one element at a time, each directly from its dtype to the other.
