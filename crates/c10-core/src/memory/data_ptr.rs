@@ -46,9 +46,11 @@ impl DataPtr {
 
     /// Takes over a vector, without a copy.
     pub fn from_vec<T: Element>(mut elements: Vec<T>) -> Self {
+        /// Keeps the vector out of reach of a downcast, which would read it without a lease.
+        struct Private<T>(#[expect(dead_code, reason = "it is only dropped")] Vec<T>);
         let nbytes = size_of_val(elements.as_slice());
         let ptr = elements.as_mut_ptr().cast();
-        Self::new(ptr, nbytes, Device::CPU, Owner::Foreign(Box::new(elements)))
+        Self::new(ptr, nbytes, Device::CPU, Owner::Foreign(Box::new(Private(elements))))
     }
 
     /// Adopts `nbytes` at `ptr`, which may be misaligned. `owner` is dropped once, when the block
@@ -60,6 +62,8 @@ impl DataPtr {
     /// - They can be written, unless the block is made [`read_only`](Self::read_only) at once.
     /// - While a lease on them is held, nothing outside this block's storage writes them, nor reads
     ///   them if the lease is exclusive.
+    /// - Safe code can get [a reference](Self::owner) to `owner` by naming its type, so that must
+    ///   not lead to bytes that can be written. Wrap a `Vec` or the like in a private type.
     pub unsafe fn from_raw(
         ptr: *mut u8,
         nbytes: usize,

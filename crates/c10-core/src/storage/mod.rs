@@ -3,8 +3,11 @@
 mod access;
 mod guard;
 mod lease;
+#[cfg(all(test, loom))]
+mod model_checks;
 mod operator;
 mod resize;
+mod sync;
 mod table;
 
 use std::any::Any;

@@ -76,6 +76,8 @@ impl Storage {
             return Ok(());
         }
         if old != OldData::Discard {
+            // Whoever has an export may be writing the bytes, without a lease.
+            self.0.table.check_unpinned()?;
             self.carry_over(current, &mut block)?;
         }
         // SAFETY: as above, and `current` is not used again.

@@ -3,15 +3,14 @@
 //! The lock is held only to edit the list: never with another lock, and never around user code.
 
 use std::any::Any;
-use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use parking_lot::{Condvar, Mutex};
 use smallvec::SmallVec;
 
+use super::sync::{Condvar, Mutex, MutexGuard, UnsafeCell};
 use super::{Access, Fence};
 use crate::{DataPtr, Device, Error, ErrorKind, Result, ensure};
 
@@ -23,6 +22,8 @@ pub(super) enum Holder {
     Guard,
     /// A transfer in flight: wait on the fence, then retire the lease.
     Fence(Arc<dyn Fence>),
+    /// Nobody yet. Those who came later wait for it, so that busy readers cannot starve a writer.
+    Queued,
 }
 
 /// All of one holder's accesses to the storage, as two hulls.
@@ -57,6 +58,13 @@ struct State {
     entries: SmallVec<[Entry; 1]>,
     next_id: u64,
     pins: usize,
+}
+
+impl State {
+    fn check_unpinned(&self) -> Result<()> {
+        ensure!(self.pins == 0, Busy, "the storage is exported, so it cannot be reallocated");
+        Ok(())
+    }
 }
 
 /// A granted lease. The pointers are good until it is released, if it covers at least one byte.
@@ -108,7 +116,37 @@ impl LeaseTable {
         check: impl Fn(&Access<'_>, &DataPtr) -> Result<()>,
     ) -> Result<Result<Grant, Fenced>> {
         let mut state = self.state.lock();
-        while !state.entries.is_empty() {
+        let id = state.next_id;
+        state.next_id += 1;
+        let mut entry = Entry { id, read: 0..0, written: 0..0, holder };
+        accesses.clone().for_each(|access| entry.cover(access));
+        if !state.entries.is_empty()
+            && let Some(fenced) = self.wait_for_turn(&mut state, &entry, accesses.clone())?
+        {
+            return Ok(Err(fenced));
+        }
+
+        // SAFETY: the lock is held.
+        let data = unsafe { self.block() };
+        for access in accesses {
+            check(access, data)?;
+        }
+        // With no byte held, nothing stops the block and its owner from being replaced.
+        let holds_block = !(entry.read.is_empty() && entry.written.is_empty());
+        let owner = data.any_owner().filter(|_| holds_block).map(NonNull::from);
+        state.entries.push(entry);
+        Ok(Ok(Grant { id, base: data.as_ptr(), owner }))
+    }
+
+    /// Waits until nothing conflicts with `accesses`, or a guard or a fence does.
+    fn wait_for_turn<'a, 'b: 'a>(
+        &self,
+        state: &mut MutexGuard<'_, State>,
+        wanted: &Entry,
+        accesses: impl Iterator<Item = &'a Access<'b>> + Clone,
+    ) -> Result<Option<Fenced>> {
+        let mut is_queued = false;
+        let outcome = 'turn: loop {
             let (mut fenced, mut must_wait) = (None, false);
             for entry in &state.entries {
                 let Some(access) = accesses.clone().find(|access| entry.conflicts_with(access))
@@ -116,34 +154,26 @@ impl LeaseTable {
                     continue;
                 };
                 match &entry.holder {
-                    Holder::Guard => return Err(busy(entry, access)),
+                    Holder::Guard => break 'turn Err(busy(entry, access)),
                     Holder::Operator => must_wait = true,
                     Holder::Fence(fence) => fenced = Some((entry.id, fence)),
+                    Holder::Queued => must_wait |= entry.id < wanted.id,
                 }
             }
-            if let Some((id, fence)) = fenced {
-                return Ok(Err(Fenced { id, fence: fence.clone() }));
+            if fenced.is_some() || !must_wait {
+                break Ok(fenced.map(|(id, fence)| Fenced { id, fence: fence.clone() }));
             }
-            if !must_wait {
-                break;
+            if !std::mem::replace(&mut is_queued, true) {
+                let (read, written) = (wanted.read.clone(), wanted.written.clone());
+                state.entries.push(Entry { id: wanted.id, read, written, holder: Holder::Queued });
             }
-            self.changed.wait(&mut state);
+            self.changed.wait(state);
+        };
+        if is_queued {
+            state.entries.retain(|entry| entry.id != wanted.id);
+            self.changed.notify_all();
         }
-
-        // SAFETY: the lock is held.
-        let data = unsafe { self.block() };
-        let id = state.next_id;
-        let mut entry = Entry { id, read: 0..0, written: 0..0, holder };
-        for access in accesses {
-            check(access, data)?;
-            entry.cover(access);
-        }
-        // With no byte held, nothing stops the block and its owner from being replaced.
-        let holds_block = !(entry.read.is_empty() && entry.written.is_empty());
-        let owner = data.any_owner().filter(|_| holds_block).map(NonNull::from);
-        state.next_id += 1;
-        state.entries.push(entry);
-        Ok(Ok(Grant { id, base: data.as_ptr(), owner }))
+        outcome
     }
 
     /// Grants one access, waiting on fences too. The caller holds no operator's lease.
@@ -211,10 +241,15 @@ impl LeaseTable {
     /// The caller holds a lease on all of the block, and no reference from [`block`](Self::block).
     pub unsafe fn swap_block(&self, data: &mut DataPtr) -> Result<()> {
         let state = self.state.lock();
-        ensure!(state.pins == 0, Busy, "the storage is exported, so it cannot be reallocated");
+        state.check_unpinned()?;
         // SAFETY: both the lock and the lease are held.
-        unsafe { self.block.get().swap(data) };
+        self.block.with_mut(|block| unsafe { block.swap(data) });
         Ok(())
+    }
+
+    /// Refuses now what [`swap_block`](Self::swap_block) would refuse.
+    pub fn check_unpinned(&self) -> Result<()> {
+        self.state.lock().check_unpinned()
     }
 
     /// # Safety
@@ -222,7 +257,7 @@ impl LeaseTable {
     #[inline]
     pub unsafe fn block(&self) -> &DataPtr {
         // SAFETY: by the rule on `block`, nobody is swapping it.
-        unsafe { &*self.block.get() }
+        self.block.with(|block| unsafe { &*block })
     }
 
     /// Forbids swapping the block until [`unpin`](Self::unpin).
@@ -234,12 +269,19 @@ impl LeaseTable {
         self.state.lock().pins -= 1;
     }
 
+    #[cfg(all(test, loom))]
+    pub fn has_queue(&self) -> bool {
+        self.state.lock().entries.iter().any(|entry| matches!(entry.holder, Holder::Queued))
+    }
+
     /// Frees the block after the transfers that use it. If one cannot be waited for, the block
     /// leaks, since the device may still write to it.
     #[cold]
     fn free_after_fences(&mut self) {
         let nothing = DataPtr::without_memory(Device::CPU, 0);
-        let block = ManuallyDrop::new(std::mem::replace(self.block.get_mut(), nothing));
+        // SAFETY: `&mut self` keeps everybody else away.
+        let block =
+            ManuallyDrop::new(self.block.with_mut(|block| unsafe { block.replace(nothing) }));
         if self.fences().into_iter().all(|fenced| fenced.fence.wait().is_ok()) {
             drop(ManuallyDrop::into_inner(block));
         }
