@@ -5,7 +5,7 @@ use aten_geometry::{output, view};
 use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ensure};
 
 use super::scalars::element;
-use super::transfer::{allocate_sym, copied, copy_into, device_of, dtype_of, operand};
+use super::transfer::{allocate_sym, copied, copy_into, device_of, dtype_of, home_of, operand};
 use crate::cpu::check_cast;
 use crate::engine;
 
@@ -21,11 +21,6 @@ fn converted(
         return allocate_sym(output::like(&tensor.sym_strided()?, format)?, dtype, device);
     }
     copied(tensor, output::like(tensor.strided()?, format)?, dtype, device)
-}
-
-/// A zero tensor may have no storage to ask.
-fn home_of(tensor: &TensorImpl) -> Result<Device> {
-    if tensor.is_zero_tensor() { tensor.device() } else { device_of(tensor) }
 }
 
 pub(crate) fn clone(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {

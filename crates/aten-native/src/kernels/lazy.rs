@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use c10_core::{Device, DispatchKeySet, Result, ScalarType, TensorImpl, ensure};
 
-use super::transfer::{allocate, copied, device_of, dtype_of, packed_copy};
+use super::transfer::{allocate, copied, dtype_of, home_of, packed_copy};
 
 /// `tensor` if its bytes are its values, else a copy whose bytes are.
 #[inline]
@@ -22,11 +22,9 @@ pub(crate) fn resolved(tensor: &TensorImpl) -> Result<Cow<'_, TensorImpl>> {
 fn resolve(tensor: &TensorImpl) -> Result<TensorImpl> {
     let dtype = dtype_of(tensor)?;
     let layout = aten_geometry::output::like(tensor.strided()?, c10_core::MemoryFormat::Preserve)?;
-    if tensor.is_zero_tensor() {
-        return allocate(layout, dtype, tensor.device()?);
-    }
-    let device = device_of(tensor)?;
-    if device.is_meta() {
+    // Callers have chosen an engine by the storage, so no subclass may move the copy elsewhere.
+    let device = home_of(tensor)?;
+    if tensor.is_zero_tensor() || device.is_meta() {
         return allocate(layout, dtype, device);
     }
     let mut stored = tensor.view_with(tensor.strided()?.clone());

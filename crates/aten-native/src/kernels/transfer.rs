@@ -28,6 +28,13 @@ pub(crate) fn device_of(tensor: &TensorImpl) -> Result<Device> {
     Ok(tensor.storage()?.device())
 }
 
+/// Like [`device_of`], and also for a zero tensor that has no storage to ask.
+#[inline]
+pub(crate) fn home_of(tensor: &TensorImpl) -> Result<Device> {
+    device_of(tensor)
+        .or_else(|error| if tensor.is_zero_tensor() { tensor.device() } else { Err(error) })
+}
+
 /// The device of all of `tensors`, of which there is at least one.
 pub(crate) fn common_device<'a>(
     tensors: impl IntoIterator<Item = &'a TensorImpl>,
