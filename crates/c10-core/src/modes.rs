@@ -1,5 +1,5 @@
 //! The state of a thread that steers its calls: included and excluded keys, grad and inference
-//! mode, and the stack of dispatch modes.
+//! mode, the stack of dispatch modes, and what back ends attach, such as the current stream.
 //!
 //! ```
 //! use c10_core::modes;
@@ -10,6 +10,7 @@
 //! assert!(modes::is_grad_enabled());
 //! ```
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
@@ -29,6 +30,9 @@ struct Switches {
 /// Dispatch modes, the innermost last.
 type ModeStack = Vec<Arc<dyn DispatchMode>>;
 
+/// Values that back ends keep for the thread, the innermost last.
+type Attachments = Vec<Arc<dyn Any + Send + Sync>>;
+
 /// What a scope does when it opens.
 enum Change {
     Include(DispatchKeySet),
@@ -38,6 +42,7 @@ enum Change {
     Grad(bool),
     PushMode(Arc<dyn DispatchMode>),
     HideTopMode,
+    Attach(Arc<dyn Any + Send + Sync>),
     Adopt(ThreadState),
 }
 
@@ -51,6 +56,7 @@ struct Scope {
 struct Scopes {
     open: Vec<Scope>,
     modes: ModeStack,
+    attached: Attachments,
     next_id: u64,
 }
 
@@ -74,7 +80,7 @@ fn with_scopes<R>(work: impl FnOnce(&mut Scopes) -> R) -> Option<R> {
 
 impl Change {
     fn apply(&self, state: &mut ThreadState) {
-        let ThreadState { switches, modes } = state;
+        let ThreadState { switches, modes, attached } = state;
         match self {
             Self::Include(keys) => switches.included = switches.included | *keys,
             Self::Exclude(keys) => switches.excluded = switches.excluded | *keys,
@@ -90,6 +96,7 @@ impl Change {
             &Self::Grad(on) => switches.grad = on,
             Self::PushMode(mode) => modes.push(mode.clone()),
             Self::HideTopMode => drop(modes.pop()),
+            Self::Attach(value) => attached.push(value.clone()),
             Self::Adopt(captured) => *state = captured.clone(),
         }
         if matches!(self, Self::PushMode(_) | Self::HideTopMode) {
@@ -106,6 +113,7 @@ impl Change {
             Self::Exclude(_) => now.excluded = old.excluded,
             Self::Force { .. } => (now.included, now.excluded) = (old.included, old.excluded),
             Self::Grad(_) => now.grad = old.grad,
+            Self::Attach(_) => {}
             Self::Inference(_) | Self::Adopt(_) => *now = old,
             Self::PushMode(_) | Self::HideTopMode => {
                 now.included = (now.included - DispatchKeySet::PYTHON)
@@ -113,6 +121,7 @@ impl Change {
             }
         }
         state.modes.clone_from(&before.modes);
+        state.attached.clone_from(&before.attached);
     }
 
     fn open(self) -> ModeGuard {
@@ -150,7 +159,7 @@ impl Drop for ModeGuard {
         // borrow ends, since a mode's destructor may call back into this module.
         let _closed = with_scopes(|scopes| {
             let position = scopes.open.iter().rposition(|scope| Some(scope.id) == self.id)?;
-            let mut state = ThreadState { switches: SWITCHES.get(), modes: scopes.modes.clone() };
+            let mut state = ThreadState::of(scopes);
             for scope in scopes.open[position..].iter().rev() {
                 scope.change.undo(&scope.before, &mut state);
             }
@@ -165,7 +174,7 @@ impl Drop for ModeGuard {
     }
 }
 
-/// A copy of one thread's modes, to be entered on another.
+/// A copy of one thread's modes, current device and streams, to be entered on another.
 ///
 /// ```
 /// use c10_core::modes::{self, ThreadState};
@@ -183,13 +192,18 @@ impl Drop for ModeGuard {
 pub struct ThreadState {
     switches: Switches,
     modes: ModeStack,
+    attached: Attachments,
 }
 
 impl ThreadState {
     /// The state of the calling thread.
     pub fn capture() -> Self {
-        let modes = with_scopes(|scopes| scopes.modes.clone()).unwrap_or_default();
-        Self { switches: SWITCHES.get(), modes }
+        with_scopes(|scopes| Self::of(scopes)).unwrap_or_else(|| Self::of(&Scopes::default()))
+    }
+
+    fn of(scopes: &Scopes) -> Self {
+        let (modes, attached) = (scopes.modes.clone(), scopes.attached.clone());
+        Self { switches: SWITCHES.get(), modes, attached }
     }
 
     /// Gives the calling thread this state, for a scope.
@@ -200,6 +214,7 @@ impl ThreadState {
     fn swap_into(&mut self, scopes: &mut Scopes) {
         self.switches = SWITCHES.replace(self.switches);
         std::mem::swap(&mut self.modes, &mut scopes.modes);
+        std::mem::swap(&mut self.attached, &mut scopes.attached);
     }
 }
 
@@ -245,6 +260,18 @@ pub fn grad(enabled: bool) -> ModeGuard {
 #[doc(alias = "TorchDispatchModeTLS")]
 pub fn push(mode: Arc<dyn DispatchMode>) -> ModeGuard {
     Change::PushMode(mode).open()
+}
+
+/// Makes `value` a part of the thread's state, for a scope. A back end keeps its current device and
+/// stream so, and a [`ThreadState`] takes them along.
+pub fn attach(value: impl Any + Send + Sync) -> ModeGuard {
+    Change::Attach(Arc::new(value)).open()
+}
+
+/// The [attached](attach) values of type `T`, the newest first.
+pub fn attached<T: Any + Send + Sync>() -> impl Iterator<Item = Arc<T>> {
+    let from_top = |depth| with_scopes(|scopes| scopes.attached.iter().nth_back(depth).cloned())?;
+    (0..).map_while(from_top).filter_map(|value| value.downcast().ok())
 }
 
 /// Takes the newest dispatch mode off the stack, for a scope.
