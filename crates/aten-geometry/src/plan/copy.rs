@@ -106,6 +106,26 @@ impl CopyPlan {
         Ok(plan)
     }
 
+    /// The same copy in two steps: into a buffer of [`numel`](Self::numel) elements, in the
+    /// destination's order, and out of it. Only that buffer has to cross to another device.
+    ///
+    /// # Errors
+    /// A position overflows.
+    pub fn through_packed(&self) -> Result<(Self, Self)> {
+        let mut packed = self.loops.dims.clone();
+        // Without elements there are no loops, so one of size 0 stands for them.
+        packed.extend((self.numel() == 0).then_some(Dim { size: 0, dst_stride: 1, src_stride: 1 }));
+        let (mut unpacked, mut stride) = (packed.clone(), 1);
+        for (pack, unpack) in packed.iter_mut().zip(&mut unpacked) {
+            (pack.dst_stride, unpack.src_stride) = (stride, stride);
+            stride *= pack.size;
+        }
+        Ok((
+            Self::from_dims(packed.iter().rev().copied(), 0, self.src_offset)?,
+            Self::from_dims(unpacked.iter().rev().copied(), self.dst_offset, 0)?,
+        ))
+    }
+
     /// The loops, innermost first, in the order of their steps in the destination. A plan for
     /// one element, or for none, has no loops.
     #[inline]
