@@ -10,5 +10,8 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo doc --workspace --no-deps --lib")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
+    if cfg!(target_os = "linux") {
+        crate::ptx::run(shell, &crate::ptx::Options { check: true })?;
+    }
     Ok(())
 }

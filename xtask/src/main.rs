@@ -3,7 +3,9 @@
 
 mod bench;
 mod ci;
+mod ptx;
 mod python;
+mod standin;
 
 use std::path::Path;
 
@@ -25,6 +27,10 @@ enum Task {
     Ci,
     /// Run ruff and mypy on the Python files.
     PythonLint,
+    /// Compile the CUDA kernels to PTX, and assemble that for several GPUs.
+    Ptx(ptx::Options),
+    /// Run a command with the stand-in as its CUDA driver.
+    Standin(standin::Options),
 }
 
 fn main() -> Result<()> {
@@ -34,5 +40,7 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
         Task::PythonLint => python::lint(&shell),
+        Task::Ptx(options) => ptx::run(&shell, &options),
+        Task::Standin(options) => standin::run(&shell, &options),
     }
 }

@@ -1,10 +1,14 @@
 //! What a device must be able to do, so that every operator can be written once.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod foreign;
 mod host;
 
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
-use c10_core::{Device, DeviceType, Region, Result, ScalarType, bail, ensure};
+use c10_core::{
+    Allocator, Device, DeviceType, Region, Result, ScalarType, allocator_for, bail, ensure,
+};
 
 use crate::cpu::Value;
 
@@ -43,6 +47,11 @@ pub(crate) trait Engine {
         true
     }
 
+    /// Where [`copy_indexed`](Self::copy_indexed) wants the indices for data on `device`.
+    fn index_device(&self, device: Device) -> Device {
+        device
+    }
+
     unsafe fn copy(&self, plan: &CopyPlan, dst: Operand<'_>, src: Operand<'_>) -> Result<()>;
 
     unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()>;
@@ -75,8 +84,23 @@ pub(crate) fn on(device: Device) -> &'static dyn Engine {
     match device.device_type() {
         DeviceType::Cpu => &host::Host,
         DeviceType::Meta => &Meta,
+        #[cfg(feature = "cuda")]
+        DeviceType::Cuda => &cuda::Cuda,
         _ => &foreign::Foreign,
     }
+}
+
+/// The default allocator of a device. CUDA's is set when its first device starts.
+#[inline]
+pub(crate) fn allocator(device: Device) -> Result<&'static dyn Allocator> {
+    if device.is_cuda() {
+        #[cfg(feature = "cuda")]
+        thc_cuda::check_device(device)?;
+        #[cfg(not(feature = "cuda"))]
+        return allocator_for(DeviceType::Cuda)
+            .map_err(|error| error.context("aten-native was built without its `cuda` feature"));
+    }
+    allocator_for(device.device_type())
 }
 
 /// The engine that copies from one device to another.

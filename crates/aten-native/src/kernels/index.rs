@@ -13,7 +13,7 @@ use super::transfer::{
 };
 use crate::engine;
 
-/// A private `i64` copy of `index` on `device`, which nobody can change once it is checked.
+/// A private `i64` copy of `index` for data on `device`, which nobody can change once it is checked.
 fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
     let (dtype, sizes, home) = (dtype_of(index)?, index.strided()?.sizes(), device_of(index)?);
     ensure!(
@@ -27,7 +27,12 @@ fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
         Device,
         "the indices are on `{home}`, and the data on `{device}`"
     );
-    packed_copy(index, ScalarType::Long, device)
+    let wanted = engine::on(device).index_device(device);
+    if home != wanted && dtype != ScalarType::Long {
+        // Moving them as they are spares the device a launch.
+        return packed_copy(&packed_copy(index, dtype, wanted)?, ScalarType::Long, wanted);
+    }
+    packed_copy(index, ScalarType::Long, wanted)
 }
 
 /// A scalar counts as a list of one.

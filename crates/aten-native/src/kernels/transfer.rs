@@ -85,7 +85,9 @@ pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage)
 /// A new tensor of zeros.
 #[inline]
 pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
-    TensorImpl::dense(Storage::new(storage_bytes(&layout, dtype)?, device)?, dtype.into(), layout)
+    let (nbytes, allocator) = (storage_bytes(&layout, dtype)?, engine::allocator(device)?);
+    let storage = Storage::resizable(allocator.allocate(device, nbytes)?, allocator);
+    TensorImpl::dense(storage, dtype.into(), layout)
 }
 
 /// A new tensor, symbolic or not. Only the meta device has symbolic ones.
@@ -120,8 +122,7 @@ pub(crate) unsafe fn produce(
     (layout, dtype, device): (Strided, ScalarType, Device),
     write: impl FnOnce(Operand<'_>, &Strided) -> Result<()>,
 ) -> Result<TensorImpl> {
-    let (nbytes, allocator) =
-        (storage_bytes(&layout, dtype)?, allocator_for(device.device_type())?);
+    let (nbytes, allocator) = (storage_bytes(&layout, dtype)?, engine::allocator(device)?);
     let data = match engine.is_trusted() {
         // SAFETY: the caller's. If `write` fails, the block is dropped unseen.
         true => unsafe { allocator.allocate_uninit(device, nbytes) }?,

@@ -203,7 +203,15 @@ impl Tensor {
             let nbytes = transfer::storage_bytes(&layout, dtype)?;
             ensure!(nbytes == 0 || !data.is_null(), InvalidArgument, "the pointer is null");
             // SAFETY: the caller's.
-            let data = unsafe { DataPtr::from_raw(data, nbytes, device, owner) };
+            let data = unsafe {
+                match device {
+                    #[cfg(feature = "cuda")]
+                    _ if device.is_cuda() => {
+                        thc_cuda::adopt(data.addr() as u64, nbytes, device, owner)?
+                    }
+                    _ => DataPtr::from_raw(data, nbytes, device, owner),
+                }
+            };
             TensorImpl::dense(Storage::fixed(data), dtype.into(), layout)
         });
         tensor.map(Self).map_err(|error| error.in_operation("from_blob"))

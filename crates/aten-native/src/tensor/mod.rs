@@ -1,6 +1,8 @@
 //! `Tensor`, and what it says about itself. Each family of operators has a file of its own.
 
 mod copies;
+#[cfg(feature = "cuda")]
+mod cuda;
 mod data;
 mod display;
 mod factories;

@@ -1,0 +1,119 @@
+//! The engine of CUDA devices: it leases the operands, and queues [`thc_cuda`]'s kernels on the
+//! current stream. Those run no user code and take no lease, as holding operator leases demands.
+
+use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
+use c10_core::{Device, OperatorLeases, ReadGuard, Result, Strided};
+use smallvec::SmallVec;
+use thc_cuda::launch::{self, Buffer};
+use thc_cuda::{Stream, leased};
+
+use super::host::Host;
+use super::{Engine, Operand};
+use crate::cpu::Value;
+use crate::kernels::transfer::produce;
+
+pub(super) struct Cuda;
+
+/// Leases the operands and calls `work` with their buffers, once its stream waits for their earlier
+/// uses. The first is written if `writes`, and all others are read.
+///
+/// # Safety
+/// `work` takes no lease and runs no user code.
+unsafe fn queue<T>(
+    (first, writes): (&Operand<'_>, bool),
+    others: &[Operand<'_>],
+    work: impl FnOnce(Buffer, &[Buffer], &Stream) -> Result<T>,
+) -> Result<T> {
+    let stream = Stream::current(first.device())?;
+    let (written, read) = if writes { (Some(first), None) } else { (None, Some(first)) };
+    let read = read.into_iter().chain(others);
+    let accesses = read.clone().map(Operand::to_read).chain(written.map(Operand::to_write));
+    // SAFETY: the caller's.
+    let leases = unsafe { OperatorLeases::acquire(&accesses.collect::<SmallVec<[_; 2]>>()) }?;
+    let buffer = |operand: &Operand<'_>| leased::buffer(&leases, operand.parts());
+    let sources: SmallVec<[_; 1]> = others.iter().map(buffer).collect();
+    let (written, read) = (written.map(|to| to.parts().0), read.map(|from| from.parts().0));
+    leased::on_stream(&stream, &leases, written, read, || work(buffer(first), &sources, &stream))
+}
+
+impl<'a> Operand<'a> {
+    fn parts(&self) -> leased::Operand<'a> {
+        (self.region.storage(), self.dtype)
+    }
+}
+
+fn element<'a>(value: &'a Value, dst: &Operand<'_>) -> &'a [u8] {
+    &value.bytes()[..dst.dtype.item_size()]
+}
+
+impl Engine for Cuda {
+    /// An index that is out of range must be refused before anything is written, which only the
+    /// host can do.
+    fn index_device(&self, _: Device) -> Device {
+        Device::CPU
+    }
+
+    unsafe fn copy(&self, plan: &CopyPlan, dst: Operand<'_>, src: Operand<'_>) -> Result<()> {
+        let (dst_span, src_span) =
+            (plan.dst_extent() - plan.dst_offset(), plan.src_extent() - plan.src_offset());
+        let (first, second, dtype): (&dyn Engine, &dyn Engine, _) = match plan.numel() {
+            // Gaps in host memory are closed on the host, so that they do not cross the link.
+            numel if src.device().is_cpu() && src_span > numel => (&Host, self, src.dtype),
+            numel if dst.device().is_cpu() && dst_span > numel => (self, &Host, dst.dtype),
+            // SAFETY: the leases check the regions, in which the caller promises that the plan stays.
+            _ => unsafe {
+                let leases = OperatorLeases::acquire(&[dst.to_write(), src.to_read()])?;
+                return leased::copy(plan, leases, dst.parts(), src.parts());
+            },
+        };
+        let (pack, unpack) = plan.through_packed()?;
+        let packed = (Strided::contiguous(&[plan.numel()])?, dtype, Device::CPU);
+        // SAFETY: the first plan writes all of the new buffer, and the second only reads it.
+        unsafe {
+            let packed = produce(first, packed, |to, _| first.copy(&pack, to, src))?;
+            second.copy(&unpack, dst, Operand { region: packed.region()?, dtype })
+        }
+    }
+
+    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()> {
+        let value = element(value, &dst);
+        // SAFETY: as in `copy`, and `queue` orders the stream.
+        unsafe { queue((&dst, true), &[], |to, _, stream| launch::fill(plan, to, value, stream)) }
+    }
+
+    unsafe fn copy_segments(
+        &self,
+        plan: &SegmentPlan,
+        dst: Operand<'_>,
+        sources: &[Operand<'_>],
+        fill: &Value,
+    ) -> Result<()> {
+        // SAFETY: as in `fill`.
+        unsafe {
+            queue((&dst, true), sources, |to, sources, stream| {
+                launch::copy_segments(plan, to, sources, element(fill, &dst), stream)
+            })
+        }
+    }
+
+    unsafe fn copy_indexed(
+        &self,
+        plan: &IndexPlan,
+        dst: Operand<'_>,
+        src: Operand<'_>,
+        indices: Operand<'_>,
+    ) -> Result<()> {
+        let indices = ReadGuard::<i64>::new(indices.region)?;
+        // SAFETY: as in `fill`.
+        unsafe {
+            queue((&dst, true), &[src], |to, from, stream| {
+                launch::copy_indexed_from_host(plan, to, from[0], &indices, stream)
+            })
+        }
+    }
+
+    unsafe fn equal(&self, plan: &CopyPlan, a: Operand<'_>, b: Operand<'_>) -> Result<bool> {
+        // SAFETY: as in `fill`.
+        unsafe { queue((&a, false), &[b], |a, b, stream| launch::equal(plan, a, b[0], stream)) }
+    }
+}

@@ -1,0 +1,12 @@
+//! Prints the folder that holds the stand-in, for `cargo xtask standin`.
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let Some(folder) = cuda_standin::folder() else {
+        eprintln!("the stand-in driver is built on Linux only");
+        return ExitCode::FAILURE;
+    };
+    println!("{}", folder.display());
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,144 @@
+//! What the process keeps for each device.
+
+use c10_core::{Device, DeviceType, Result, ensure, set_allocator};
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
+
+use crate::driver::{self, Handle, Status, call, cu};
+use crate::launch::Kernels;
+use crate::memory::Pool;
+use crate::{CudaAllocator, Stream, current};
+
+/// A device's primary context, which PyTorch and cudarc use too. It is never released.
+pub(crate) struct Context {
+    pub index: u8,
+    /// The driver's name for the device.
+    pub id: i32,
+    pub handle: Handle,
+    pub default_stream: OnceCell<Stream>,
+    pub pool: Pool,
+    pub kernels: Kernels,
+    /// Handles wait here to be used again, so that a drop makes no call that could fail.
+    pub spare_events: Mutex<Vec<Handle>>,
+    pub spare_streams: Mutex<Vec<Handle>>,
+    /// For each other device, set once this one has been given direct access to it, if possible.
+    peers: Box<[OnceCell<()>]>,
+}
+
+static CONTEXTS: OnceCell<Box<[OnceCell<Context>]>> = OnceCell::new();
+
+impl Context {
+    /// The context of a CUDA device, or of the current one if `device` has no index.
+    pub fn of(device: Device) -> Result<&'static Self> {
+        ensure!(device.is_cuda(), Device, "expected a CUDA device, but got {device}");
+        let index = device.index().unwrap_or_else(current::device_index);
+        let count = driver::device_count()?;
+        ensure!(
+            usize::from(index) < count,
+            Device,
+            "there is no cuda:{index}: {count} devices found"
+        );
+        let contexts = CONTEXTS.get_or_init(|| cells(count));
+        contexts[usize::from(index)].get_or_try_init(|| Self::retain(index, count))
+    }
+
+    /// The contexts that have been used so far.
+    pub fn started() -> impl Iterator<Item = &'static Self> {
+        CONTEXTS.get().into_iter().flatten().filter_map(OnceCell::get)
+    }
+
+    fn retain(index: u8, count: usize) -> Result<Self> {
+        let mut id = 0;
+        // SAFETY: the driver has started, and the pointer is to a local.
+        unsafe { call!(cuDeviceGet(&raw mut id, index.into())) }?;
+        // SAFETY: as above.
+        let handle = Handle::create(|out| unsafe { call!(cuDevicePrimaryCtxRetain(out, id)) })?;
+        // This fails only if the user has chosen another allocator, which then stays.
+        let _ = set_allocator(DeviceType::Cuda, &CudaAllocator);
+        Ok(Self {
+            index,
+            id,
+            handle,
+            default_stream: OnceCell::new(),
+            pool: Pool::device(),
+            kernels: Kernels::default(),
+            spare_events: Mutex::default(),
+            spare_streams: Mutex::default(),
+            peers: cells(count),
+        })
+    }
+
+    pub fn device(&self) -> Device {
+        Device::cuda(self.index)
+    }
+
+    /// Makes this the thread's context in the driver, and gives the one that was.
+    pub fn bind(&self) -> Result<Handle> {
+        // SAFETY: the driver has started, and the pointer is to a local.
+        let previous = Handle::create(|out| unsafe { call!(cuCtxGetCurrent(out)) })?;
+        if previous != self.handle {
+            // SAFETY: the context is retained for good.
+            unsafe { call!(cuCtxSetCurrent(self.handle.raw())) }?;
+        }
+        Ok(previous)
+    }
+
+    /// Runs `calls` in this context, and leaves the thread in the one that it had.
+    pub fn scope<T>(&self, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+        let previous = self.bind()?;
+        let result = calls();
+        if previous != self.handle {
+            restore(previous);
+        }
+        result
+    }
+
+    /// Lets copies from `peer` bypass the host, where the hardware can. They work without, too.
+    pub fn connect(&self, peer: &Self) -> Result<()> {
+        let enable = || {
+            let mut possible = 0;
+            // SAFETY: both devices exist, and the pointer is to a local.
+            unsafe { call!(cuDeviceCanAccessPeer(&raw mut possible, self.id, peer.id)) }?;
+            if possible == 0 {
+                return Ok(());
+            }
+            // SAFETY: the peer's context is retained for good.
+            match unsafe { cu::cuCtxEnablePeerAccess(peer.handle.raw(), 0) } {
+                Status::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
+                | Status::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
+                | Status::CUDA_ERROR_TOO_MANY_PEERS => Ok(()),
+                status => driver::check(status, "cuCtxEnablePeerAccess"),
+            }
+        };
+        self.peers[usize::from(peer.index)].get_or_try_init(|| self.scope(enable)).copied()
+    }
+
+    /// Gives the spare events and streams back to the driver.
+    pub fn destroy_spares(&self) -> Result<()> {
+        fn drain(spares: &Mutex<Vec<Handle>>, destroy: fn(Handle) -> Result<()>) -> Result<()> {
+            let mut spares = spares.lock();
+            while let Some(&handle) = spares.last() {
+                destroy(handle)?;
+                spares.pop();
+            }
+            Ok(())
+        }
+        self.scope(|| {
+            // SAFETY: nothing refers to a spare, and the driver lets work that is queued finish.
+            drain(&self.spare_events, |event| unsafe { call!(cuEventDestroy_v2(event.raw())) })?;
+            // SAFETY: as above.
+            drain(&self.spare_streams, |stream| unsafe { call!(cuStreamDestroy_v2(stream.raw())) })
+        })
+    }
+}
+
+/// Goes back to a context that [`Context::bind`] gave. Work has been queued by then, so a failure
+/// is not reported: it only leaves the thread in one of our contexts.
+pub(crate) fn restore(previous: Handle) {
+    // SAFETY: the handle is null or was current on this thread, and the driver validates it.
+    let _ = unsafe { cu::cuCtxSetCurrent(previous.raw()) };
+}
+
+fn cells<T>(count: usize) -> Box<[OnceCell<T>]> {
+    (0..count).map(|_| OnceCell::new()).collect()
+}

@@ -1,0 +1,106 @@
+//! Sharing device memory with other libraries, as DLPack does.
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::ptr;
+
+use c10_core::{DataPtr, Device, Fence, Lease, Region, Result, ScalarType, Storage, ensure};
+
+use super::{Access, Memory, Usage};
+use crate::uses::Uses;
+use crate::{Stream, check_device, synchronize};
+
+/// Memory that another library frees when `owner` is dropped.
+pub(crate) struct Foreign {
+    pub usage: Usage,
+    device: Device,
+    owner: Option<Box<dyn Any + Send + Sync>>,
+}
+
+impl Drop for Foreign {
+    fn drop(&mut self) {
+        let mut uses = self.usage.take();
+        let over = uses.try_for_each(|mut mark| mark.event().and_then(Fence::wait));
+        // Work that cannot be waited for may still run, so its memory must stay.
+        if over.or_else(|_| synchronize(self.device)).is_err() {
+            std::mem::forget(self.owner.take());
+        }
+    }
+}
+
+/// Adopts `nbytes` of device memory at `address`, for [`Storage::fixed`]. Its uses are tracked like
+/// those of our own memory. `owner` is dropped once: when the block is dropped and all work that we
+/// queued on it is done, which that drop waits for; or at once, if this fails.
+///
+/// # Safety
+/// As [`DataPtr::from_raw`], for memory in the device's primary context. Work that others have
+/// queued on it is done, or is announced with [`record_raw_stream`] before the first use.
+///
+/// # Errors
+/// There is no such device.
+pub unsafe fn adopt(
+    address: u64,
+    nbytes: usize,
+    device: Device,
+    owner: impl Any + Send + Sync,
+) -> Result<DataPtr> {
+    let device = check_device(device)?;
+    let foreign = Foreign { usage: Usage::default(), device, owner: Some(Box::new(owner)) };
+    let pointer = ptr::without_provenance_mut(address as usize);
+    // SAFETY: the caller vouches for the memory.
+    Ok(unsafe { DataPtr::from_raw(pointer, nbytes, device, Memory::Foreign(foreign)) })
+}
+
+/// Makes another library's stream wait for all work queued on `storage` so far, so that it can go
+/// on to read or write it. The host does not wait.
+///
+/// # Safety
+/// `stream` is a live `CUstream` of the primary context of the storage's device. The values 0, 1
+/// and 2 name the default streams.
+///
+/// # Errors
+/// The storage is not on a CUDA device, a write guard holds some of it, or the driver fails.
+pub unsafe fn wait_on_raw_stream(storage: &Storage, stream: *mut c_void) -> Result<()> {
+    // SAFETY: the caller vouches for the stream.
+    unsafe {
+        with_raw_stream(storage, stream, |memory, stream| {
+            memory.map_or(Ok(()), |memory| memory.usage().order(stream, Access::Write))
+        })
+    }
+}
+
+/// Makes every later use of `storage`, and the reuse of its memory, wait for the work that another
+/// library's stream has now. The host does not wait, and the stream may be destroyed afterwards.
+///
+/// # Safety
+/// As [`wait_on_raw_stream`].
+///
+/// # Errors
+/// As [`wait_on_raw_stream`].
+#[doc(alias = "record_stream", alias = "recordStream")]
+pub unsafe fn record_raw_stream(storage: &Storage, stream: *mut c_void) -> Result<()> {
+    // SAFETY: the caller vouches for the stream.
+    unsafe {
+        with_raw_stream(storage, stream, |memory, stream| {
+            Uses::begin([(memory, Access::Write)], stream).map(drop)
+        })
+    }
+}
+
+/// # Safety
+/// As [`wait_on_raw_stream`].
+unsafe fn with_raw_stream(
+    storage: &Storage,
+    raw: *mut c_void,
+    order: impl FnOnce(Option<&Memory>, &Stream) -> Result<()>,
+) -> Result<()> {
+    let device = storage.device();
+    ensure!(device.is_cuda(), Device, "the storage is on {device}, which has no CUDA streams");
+    let bytes = 0..storage.nbytes() as i64;
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    let lease = Lease::new(Region::new(storage, ScalarType::Byte.into(), bytes)?.shared())?;
+    // SAFETY: the caller vouches for the stream, which does not outlive this call.
+    order(lease.owner(), &unsafe { Stream::from_raw_on_this_thread(device, raw) }?)
+}
