@@ -15,11 +15,12 @@ use aten_geometry::view;
 pub use c10_core::DETACH;
 use c10_core::dispatch::Operator;
 use c10_core::{
-    Device, DispatchKey, DispatchKeySet, MemoryFormat, Scalar, ScalarType, Storage, SymInt,
+    Device, DispatchKey, DispatchKeySet, Int, MemoryFormat, Scalar, ScalarType, Storage, SymInt,
     TensorImpl,
 };
 
 use crate::kernels::join::Join;
+use crate::kernels::nested::{self, padding, views as ragged};
 use crate::kernels::resize::become_view;
 use crate::kernels::views::{squeezed, view_by, views_of};
 use crate::kernels::{compare, copies, factories, index, lazy, resize, views};
@@ -56,6 +57,7 @@ operators! {
     }
     EMPTY_LIKE "empty_like" for empty_like_in(tensor: &TensorImpl, format: MemoryFormat) -> TensorImpl {
         Dense => factories::empty_like(tensor, format),
+        NestedTensor => nested::copies::empty_like(tensor, format),
     }
     ZEROS "zeros" for zeros(sizes: &[i64], dtype: ScalarType, device: Device) -> TensorImpl {
         Dense => factories::zeros(sizes, dtype, device),
@@ -72,42 +74,52 @@ operators! {
 operators! {
     VIEW "view" for view(tensor: &TensorImpl, sizes: &[SymInt]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::view(base, sizes)),
+        NestedTensor => ragged::view_by(tensor, |base| base.view(&ragged::plain(sizes)?)),
     }
     VIEW_DTYPE "view_dtype" for view_dtype(tensor: &TensorImpl, dtype: ScalarType) -> TensorImpl {
         Dense => views::view_dtype(tensor, dtype),
     }
     RESHAPE "reshape" for reshape(tensor: &TensorImpl, sizes: &[SymInt]) -> TensorImpl {
         Dense => views::reshape(tensor, sizes),
+        NestedTensor => ragged::reshape(tensor, &ragged::plain(sizes)?),
     }
     FLATTEN "flatten" for flatten(tensor: &TensorImpl, start_dim: i64, end_dim: i64) -> TensorImpl {
         Dense => views::flatten(tensor, start_dim, end_dim),
     }
     UNFLATTEN "unflatten" for unflatten(tensor: &TensorImpl, dim: i64, sizes: &[SymInt]) -> TensorImpl {
         Dense => views::unflatten(tensor, dim, sizes),
+        NestedTensor => ragged::view_by(tensor, |base| base.unflatten(dim, &ragged::plain(sizes)?)),
     }
     TRANSPOSE "transpose" for transpose(tensor: &TensorImpl, dim0: i64, dim1: i64) -> TensorImpl {
         Dense => view_by(tensor, |base| view::transpose(base, dim0, dim1)),
+        NestedTensor => ragged::view_by(tensor, |base| base.transpose(dim0, dim1)),
     }
     PERMUTE "permute" for permute(tensor: &TensorImpl, dims: &[i64]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::permute(base, dims)),
+        NestedTensor => ragged::view_by(tensor, |base| base.permute(dims)),
     }
     MOVEDIM "movedim" for movedim(tensor: &TensorImpl, source: &[i64], destination: &[i64]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::movedim(base, source, destination)),
     }
     SQUEEZE "squeeze" for squeeze(tensor: &TensorImpl, dim: Option<i64>) -> TensorImpl {
         Dense => view_by(tensor, |base| squeezed(base, dim)),
+        NestedTensor => ragged::squeeze(tensor, dim),
     }
     UNSQUEEZE "unsqueeze" for unsqueeze(tensor: &TensorImpl, dim: i64) -> TensorImpl {
         Dense => view_by(tensor, |base| view::unsqueeze(base, dim)),
+        NestedTensor => ragged::view_by(tensor, |base| base.unsqueeze(dim)),
     }
     NARROW "narrow" for narrow(tensor: &TensorImpl, dim: i64, start: &SymInt, length: &SymInt) -> TensorImpl {
         Dense => view_by(tensor, |base| view::narrow(base, dim, start.clone(), length.clone())),
+        NestedTensor => ragged::view_by(tensor, |base| base.narrow(dim, start.guard_int()?, length.guard_int()?)),
     }
     SELECT "select" for select(tensor: &TensorImpl, dim: i64, index: &SymInt) -> TensorImpl {
         Dense => view_by(tensor, |base| view::select(base, dim, index.clone())),
+        NestedTensor => ragged::select(tensor, dim, index.guard_int()?),
     }
     SLICE "slice" for slice(tensor: &TensorImpl, dim: i64, start: Option<&SymInt>, end: Option<&SymInt>, step: &SymInt) -> TensorImpl {
         Dense => view_by(tensor, |base| view::slice(base, dim, start.cloned(), end.cloned(), step.clone())),
+        NestedTensor => ragged::slice(tensor, dim, [start, end], step),
     }
     EXPAND "expand" for expand(tensor: &TensorImpl, sizes: &[SymInt]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::expand(base, sizes)),
@@ -129,15 +141,19 @@ operators! {
     }
     SPLIT "split" for split(tensor: &TensorImpl, size: &SymInt, dim: i64) -> Vec<TensorImpl> {
         Dense => views_of(tensor, view::split(&tensor.sym_strided()?, size.clone(), dim)?),
+        NestedTensor => ragged::views_by(tensor, |base| base.split(size.guard_int()?, dim)),
     }
     SPLIT_WITH_SIZES "split_with_sizes" for split_with_sizes(tensor: &TensorImpl, sizes: &[SymInt], dim: i64) -> Vec<TensorImpl> {
         Dense => views_of(tensor, view::split_with_sizes(&tensor.sym_strided()?, sizes, dim)?),
+        NestedTensor => ragged::views_by(tensor, |base| base.split_with_sizes(&ragged::plain(sizes)?, dim)),
     }
     CHUNK "chunk" for chunk(tensor: &TensorImpl, chunks: i64, dim: i64) -> Vec<TensorImpl> {
         Dense => views_of(tensor, view::chunk(&tensor.sym_strided()?, chunks, dim)?),
+        NestedTensor => ragged::views_by(tensor, |base| base.chunk(chunks, dim)),
     }
     UNBIND "unbind" for unbind(tensor: &TensorImpl, dim: i64) -> Vec<TensorImpl> {
         Dense => views_of(tensor, view::unbind(&tensor.sym_strided()?, dim)?),
+        NestedTensor => ragged::unbind(tensor, dim),
     }
 }
 
@@ -145,21 +161,27 @@ operators! {
 operators! {
     CONTIGUOUS "contiguous" for contiguous_in(tensor: &TensorImpl, format: MemoryFormat) -> TensorImpl {
         Dense => copies::contiguous(tensor, format),
+        NestedTensor => nested::copies::contiguous(tensor, format),
     }
     CLONE "clone" for deep_clone_in(tensor: &TensorImpl, format: MemoryFormat) -> TensorImpl {
         Dense => copies::clone(tensor, format),
+        NestedTensor => nested::copies::clone(tensor, format),
     }
     TO "to" for to(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> TensorImpl {
         Dense => copies::to(tensor, dtype, device),
+        NestedTensor => nested::copies::to(tensor, dtype, device),
     }
     COPY_ "copy_" for copy_(dst: &TensorImpl, src: &TensorImpl) -> () {
         Dense => copies::copy_(dst, src),
+        NestedTensor => nested::copies::copy_(dst, src),
     }
     FILL_ "fill_" for fill_(dst: &TensorImpl, value: Scalar) -> () {
         Dense => copies::fill_(dst, value),
+        NestedTensor => nested::copies::fill_(dst, value),
     }
     CAT "cat" for cat(tensors: &[TensorImpl], dim: i64) -> TensorImpl {
         Dense => Join::Cat.into_new(tensors, dim),
+        NestedTensor => nested::copies::cat(tensors, dim),
     }
     CAT_ "cat_" for cat_(dst: &TensorImpl, tensors: &[TensorImpl], dim: i64) -> () {
         Dense => Join::Cat.into_given(dst, tensors, dim),
@@ -178,6 +200,7 @@ operators! {
     }
     EQUAL "equal" for equal(tensor: &TensorImpl, other: &TensorImpl) -> bool {
         Dense => compare::equal(tensor, other),
+        NestedTensor => nested::copies::equal(tensor, other),
     }
     ITEM "item" for item(tensor: &TensorImpl) -> Scalar {
         Dense => compare::item(tensor),
@@ -209,5 +232,36 @@ operators! {
     }
     UNSQUEEZE_ "unsqueeze_" for unsqueeze_(tensor: &mut TensorImpl, dim: i64) -> () {
         Dense => become_view(tensor, |base| view::unsqueeze(base, dim)),
+    }
+}
+
+// Nested tensors. A matrix is a flat list, row after row.
+operators! {
+    PACK "pack" for nested_in(tensors: &[TensorImpl], dtype: ScalarType, device: Device) -> TensorImpl {
+        Dense => nested::copies::pack(tensors, dtype, device),
+    }
+    PACK_ "pack_" for pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> () {
+        NestedTensor => nested::copies::pack_(dst, tensors),
+    }
+    NESTED_VIEW "nested_view" for nested_from_buffer(base: &TensorImpl, component_rank: i64, sizes: &[i64], strides: &[i64], storage_offsets: &[i64]) -> TensorImpl {
+        Dense => ragged::nested_view(base, component_rank, [sizes, strides, storage_offsets]),
+    }
+    VALUES "values" for values(tensor: &TensorImpl) -> TensorImpl {
+        NestedTensor => nested::values(tensor),
+    }
+    ROWS "rows" for rows(tensor: &TensorImpl) -> TensorImpl {
+        NestedTensor => ragged::rows(tensor),
+    }
+    TO_PADDED "to_padded" for to_padded_with(tensor: &TensorImpl, padding: Scalar, is_left: bool, sizes: Option<&[i64]>) -> TensorImpl {
+        NestedTensor => padding::to_padded(tensor, padding, is_left, sizes),
+    }
+    PAD_ "pad_" for pad_(dst: &TensorImpl, src: &TensorImpl, padding: Scalar, is_left: bool) -> () {
+        NestedTensor => padding::pad_(dst, src, padding, is_left),
+    }
+    PADDING_MASK "padding_mask" for padding_mask(tensor: &TensorImpl, is_left: bool, sizes: Option<&[i64]>) -> TensorImpl {
+        NestedTensor => padding::mask(tensor, is_left, sizes),
+    }
+    FROM_PADDED "nested_from_padded" for nested_from_padded(padded: &TensorImpl, sizes: &[i64], is_left: bool) -> TensorImpl {
+        Dense => padding::from_padded(padded, sizes, is_left),
     }
 }

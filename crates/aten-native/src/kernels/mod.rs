@@ -8,6 +8,7 @@ pub(crate) mod factories;
 pub(crate) mod index;
 pub(crate) mod join;
 pub(crate) mod lazy;
+pub(crate) mod nested;
 pub(crate) mod resize;
 pub(crate) mod scalars;
 pub(crate) mod transfer;

@@ -17,14 +17,16 @@ use crate::{StridedReadGuard, StridedWriteGuard, ops};
 /// first element to the last. Until it is dropped, whatever conflicts with it fails at once with
 /// [`Busy`](crate::ErrorKind::Busy): any access for a write guard, and writes for a read guard.
 impl Tensor {
-    /// A copy of the elements in row-major order, from any layout and device.
+    /// A copy of the elements in row-major order, from any layout and device. Those of a nested
+    /// tensor come one component after another.
     ///
     /// # Errors
     /// `T` is not the tensor's element type.
     #[doc(alias = "tolist")]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let values = check_dtype(self.dtype(), T::DTYPE)
-            .and_then(|()| self.to_device(Device::CPU))
+            .and_then(|()| if self.is_nested() { self.packed_values() } else { Ok(self.clone()) })
+            .and_then(|dense| dense.to_device(Device::CPU))
             .and_then(|on_host| host_values(&on_host.0));
         values.map_err(|error| error.in_operation("to_vec"))
     }

@@ -7,6 +7,8 @@ mod data;
 mod display;
 mod factories;
 mod in_place;
+mod nested;
+mod padding;
 mod symint;
 mod views;
 

@@ -108,6 +108,15 @@ impl NestedLayout {
         self.map(|component| view::unsqueeze(component, dim))
     }
 
+    /// Divides dimension `dim` of every component into `sizes`, one of which may be -1.
+    ///
+    /// # Errors
+    /// `dim` is 0 or out of range, or `sizes` do not multiply to some component's size there.
+    pub fn unflatten(&self, dim: i64, sizes: &[i64]) -> Result<Self> {
+        let dim = inner_dim(dim, self.rank())?;
+        self.map(|part| view::view(part, &view::unflatten_sizes(part.sizes(), dim, sizes)?))
+    }
+
     /// The same elements under `sizes`, which start with the number of components. A -1 keeps the
     /// size that each component has at that place; nothing is inferred.
     ///

@@ -1,0 +1,138 @@
+//! Packing, copying, filling and comparing nested tensors.
+
+use aten_geometry::overlap::Overlap;
+use aten_geometry::plan::CopyPlan;
+use aten_nested::{NestedLayout, plan};
+use c10_core::{
+    Device, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail, ensure, wrap_dim,
+};
+
+use super::{
+    check_writable, flattened, layout_of, operand, over, produce_packed, readable_beside, repacked,
+    storage_copy, values, views,
+};
+use crate::cpu::Value;
+use crate::engine;
+use crate::kernels::transfer::{self, allocate, common_device, device_of, dtype_of};
+use crate::kernels::views::collect;
+use crate::kernels::{compare, copies, join, lazy, scalars};
+
+/// Packs the tensors where they are, so that a move to `device` is one transfer.
+pub(crate) fn pack(
+    tensors: &[TensorImpl],
+    dtype: ScalarType,
+    device: Device,
+) -> Result<TensorImpl> {
+    let home = if tensors.is_empty() { device } else { common_device(tensors)? };
+    let tensors = collect(tensors.iter().map(lazy::resolved), Ok)?;
+    let (layouts, sources) = join::inputs(&tensors, dtype)?;
+    let layout = NestedLayout::from_sizes(layouts.iter().map(|layout| layout.sizes()))?;
+    let plan = plan::pack(&layout, layouts.into_iter())?;
+    // SAFETY: the plan copies each source, which its region spans, to its own component.
+    let packed = unsafe { produce_packed((layout, dtype, home), &plan, &sources) }?;
+    to(&packed, dtype, device)
+}
+
+pub(crate) fn pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> Result<()> {
+    let (to, layout) = (operand(dst)?, layout_of(dst)?);
+    let home = if tensors.is_empty() { to.device() } else { common_device(tensors)? };
+    if home != to.device() {
+        return copy_(dst, &pack(tensors, to.dtype, home)?);
+    }
+    check_writable(layout)?;
+    let tensors = collect(tensors.iter().map(|tensor| transfer::readable_beside(tensor, &to)), Ok)?;
+    let (layouts, sources) = join::inputs(&tensors, to.dtype)?;
+    let plan = plan::pack(layout, layouts.into_iter())?;
+    // SAFETY: the components do not overlap, and the sources lie apart from them.
+    unsafe { engine::on(home).copy_segments(&plan, to, &sources, &Value::ZERO) }
+}
+
+pub(crate) fn cat(tensors: &[TensorImpl], dim: i64) -> Result<TensorImpl> {
+    let device = common_device(tensors)?;
+    let (mut components, mut dtype) = (Vec::new(), dtype_of(&tensors[0])?);
+    for tensor in tensors {
+        let is_outermost = wrap_dim(dim, layout_of(tensor)?.rank())? == 0;
+        ensure!(is_outermost, Unsupported, "nested tensors join along dimension 0, not {dim}");
+        components.append(&mut views::unbind(tensor, 0)?);
+        dtype = dtype.promote(dtype_of(tensor)?)?;
+    }
+    pack(&components, dtype, device)
+}
+
+/// Whether a result in `format` keeps the layout of `tensor`. Otherwise it is packed anew.
+fn keeps_layout(tensor: &TensorImpl, format: MemoryFormat) -> Result<bool> {
+    match format {
+        MemoryFormat::Preserve => Ok(true),
+        MemoryFormat::Contiguous => Ok(layout_of(tensor)?.is_contiguous()),
+        _ => bail!(Unsupported, "a nested tensor cannot be {format}"),
+    }
+}
+
+pub(crate) fn contiguous(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
+    let is_row_major = format == MemoryFormat::Contiguous;
+    match tensor.is_contiguous(format)? {
+        true => Ok(tensor.clone()),
+        false if is_row_major => repacked(tensor),
+        false => bail!(Unsupported, "a nested tensor cannot be made contiguous in {format}"),
+    }
+}
+
+pub(crate) fn clone(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
+    match keeps_layout(tensor, format)? {
+        true => storage_copy(tensor, dtype_of(tensor)?, device_of(tensor)?),
+        false => repacked(tensor),
+    }
+}
+
+pub(crate) fn empty_like(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
+    let own = layout_of(tensor)?;
+    let (layout, length) = match keeps_layout(tensor, format)? {
+        true => (own.clone(), values(tensor)?.numel()?),
+        false => (own.to_packed()?, own.numel()),
+    };
+    over(&allocate(Strided::contiguous(&[length])?, dtype_of(tensor)?, device_of(tensor)?)?, layout)
+}
+
+pub(crate) fn to(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
+    if copies::is_already(tensor, dtype, device)? {
+        return Ok(tensor.clone());
+    }
+    storage_copy(tensor, dtype, device)
+}
+
+pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
+    let (to, layout, given) = (operand(dst)?, layout_of(dst)?, layout_of(src)?);
+    ensure!(layout.has_same_sizes(given), Shape, "the components of {given} do not match {layout}");
+    let is_itself = |from: engine::Operand<'_>| from.meets(&to) && from.dtype == to.dtype;
+    if operand(src).is_ok_and(is_itself) && layout == given {
+        return Ok(());
+    }
+    check_writable(layout)?;
+    if layout.is_contiguous() && device_of(src)? != to.device() {
+        return transfer::copy_into(&flattened(dst)?, &flattened(src)?);
+    }
+    let src = readable_beside(src, &to)?;
+    let (from, plan) = (operand(&src)?, plan::copy(layout, layout_of(&src)?)?);
+    // SAFETY: the regions span the layouts, which overlap neither each other nor, in `dst`, itself.
+    unsafe { engine::on(to.device()).copy_segments(&plan, to, &[from], &Value::ZERO) }
+}
+
+pub(crate) fn fill_(dst: &TensorImpl, value: Scalar) -> Result<()> {
+    let (to, layout) = (operand(dst)?, layout_of(dst)?);
+    let (engine, value) = (engine::on(to.device()), scalars::element(value, to.dtype)?);
+    if layout.overlaps_itself()? == Overlap::No {
+        // SAFETY: the region spans the layout, in which no position comes twice.
+        return unsafe { engine.copy_segments(&plan::fill(layout)?, to, &[], &value) };
+    }
+    // Each leases the whole span, so what would refuse any of them refuses the first.
+    layout.components().try_for_each(|component| {
+        // SAFETY: the region spans every component, and a fill may overlap itself.
+        unsafe { engine.fill(&CopyPlan::fill(&component?)?, to.clone(), &value) }
+    })
+}
+
+pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {
+    common_device([a, b])?;
+    Ok(layout_of(a)?.has_same_sizes(layout_of(b)?)
+        && compare::equal(&flattened(a)?, &flattened(b)?)?)
+}

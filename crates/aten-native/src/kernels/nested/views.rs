@@ -1,0 +1,105 @@
+//! Views of nested tensors, and nested views of dense ones.
+
+use aten_nested::{NestedLayout, NestedTensorImpl};
+use c10_core::{Int, Result, Strided, SymInt, TensorImpl, bail, ensure, wrap_dim};
+
+use super::{layout_of, repacked};
+use crate::kernels::factories::vec_with_capacity;
+use crate::kernels::views::collect;
+
+/// A nested layout has no symbols, so symbolic arguments are pinned to their hints.
+pub(crate) fn plain(values: &[SymInt]) -> Result<Vec<i64>> {
+    collect(values.iter().map(Int::guard_int), Ok)
+}
+
+pub(crate) fn view_with(base: &TensorImpl, layout: NestedLayout) -> Result<TensorImpl> {
+    NestedTensorImpl::view_of(base, layout).map(Into::into)
+}
+
+/// The view whose layout `arithmetic` makes from the tensor's.
+pub(crate) fn view_by(
+    tensor: &TensorImpl,
+    arithmetic: impl FnOnce(&NestedLayout) -> Result<NestedLayout>,
+) -> Result<TensorImpl> {
+    view_with(tensor, arithmetic(layout_of(tensor)?)?)
+}
+
+/// One view for each layout that `arithmetic` makes from the tensor's.
+pub(crate) fn views_by(
+    tensor: &TensorImpl,
+    arithmetic: impl FnOnce(&NestedLayout) -> Result<Vec<NestedLayout>>,
+) -> Result<Vec<TensorImpl>> {
+    collect(arithmetic(layout_of(tensor)?)?.into_iter().map(Ok), |layout| view_with(tensor, layout))
+}
+
+fn dense_view(tensor: &TensorImpl, layout: Strided) -> Result<TensorImpl> {
+    NestedTensorImpl::try_from(tensor.clone())?.dense_view(layout)
+}
+
+pub(super) fn owned(entries: &[i64]) -> Result<Vec<i64>> {
+    let mut copy = vec_with_capacity(entries.len())?;
+    copy.extend_from_slice(entries);
+    Ok(copy)
+}
+
+pub(crate) fn nested_view(
+    base: &TensorImpl,
+    rank: i64,
+    [sizes, strides, offsets]: [&[i64]; 3],
+) -> Result<TensorImpl> {
+    let Ok(rank) = usize::try_from(rank) else {
+        bail!(InvalidArgument, "the components cannot have rank {rank}");
+    };
+    view_with(base, NestedLayout::new(rank, owned(sizes)?, owned(strides)?, owned(offsets)?)?)
+}
+
+pub(crate) fn rows(tensor: &TensorImpl) -> Result<TensorImpl> {
+    dense_view(tensor, layout_of(tensor)?.rows()?)
+}
+
+pub(crate) fn reshape(tensor: &TensorImpl, sizes: &[i64]) -> Result<TensorImpl> {
+    match layout_of(tensor)?.try_view(sizes)? {
+        Some(layout) => view_with(tensor, layout),
+        None => view_by(&repacked(tensor)?, |packed| packed.view(sizes)),
+    }
+}
+
+pub(crate) fn squeeze(tensor: &TensorImpl, dim: Option<i64>) -> Result<TensorImpl> {
+    let Some(dim) = dim else {
+        bail!(
+            InvalidArgument,
+            "name the dimension: which ones of a nested tensor have size 1 depends on the batch"
+        );
+    };
+    view_by(tensor, |base| base.squeeze(dim))
+}
+
+pub(crate) fn select(tensor: &TensorImpl, dim: i64, index: i64) -> Result<TensorImpl> {
+    let base = layout_of(tensor)?;
+    match wrap_dim(dim, base.rank())? {
+        0 => dense_view(tensor, base.component(index)?),
+        _ => view_with(tensor, base.select(dim, index)?),
+    }
+}
+
+pub(crate) fn slice(
+    tensor: &TensorImpl,
+    dim: i64,
+    [start, end]: [Option<&SymInt>; 2],
+    step: &SymInt,
+) -> Result<TensorImpl> {
+    let (start, end) =
+        (start.map(Int::guard_int).transpose()?, end.map(Int::guard_int).transpose()?);
+    view_by(tensor, |base| base.slice(dim, start, end, step.guard_int()?))
+}
+
+pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {
+    let layout = layout_of(tensor)?;
+    ensure!(
+        wrap_dim(dim, layout.rank())? == 0,
+        Unsupported,
+        "a nested tensor comes apart along dimension 0, not {dim}; use select for the others"
+    );
+    let base = dense_view(tensor, Strided::default())?;
+    collect(layout.components(), |component| Ok(base.view_with(component)))
+}

@@ -1,0 +1,4 @@
+//! Holds the library to everything that was recorded from PyTorch.
+
+mod cases;
+mod tables;
