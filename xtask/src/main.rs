@@ -3,6 +3,7 @@
 
 mod bench;
 mod ci;
+mod gpu_bundle;
 mod ptx;
 mod python;
 mod standin;
@@ -27,6 +28,8 @@ enum Task {
     Ci,
     /// Run ruff and mypy on the Python files.
     PythonLint,
+    /// Build a folder that checks and times the library on a GPU machine.
+    GpuBundle,
     /// Compile the CUDA kernels to PTX, and assemble that for several GPUs.
     Ptx(ptx::Options),
     /// Run a command with the stand-in as its CUDA driver.
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
         Task::PythonLint => python::lint(&shell),
+        Task::GpuBundle => gpu_bundle::run(&shell),
         Task::Ptx(options) => ptx::run(&shell, &options),
         Task::Standin(options) => standin::run(&shell, &options),
     }

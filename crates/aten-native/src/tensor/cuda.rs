@@ -45,8 +45,7 @@ impl Tensor {
             "the tensor is on `{device}`; only the CPU's can be pinned"
         );
         if let Some(layout) = NestedTensorImpl::layout_of(&self.0) {
-            let values = NestedTensorImpl::try_from(self.0.clone())?.storage_as_tensor()?;
-            let values = Self(values).pinned_copy()?;
+            let values = self.values()?.pinned_copy()?;
             return Ok(NestedTensorImpl::from_buffer(&values, layout.clone())?.into());
         }
         let copy = pinned(output::like(self.0.strided()?, MemoryFormat::Preserve)?, self.dtype())?;

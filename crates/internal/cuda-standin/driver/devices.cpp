@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "standin.h"
 
@@ -69,7 +70,7 @@ EXPORT Counters standin_counters() {
   return counters;
 }
 
-EXPORT void standin_fail_call(uint64_t nth) { calls_until_failure = nth; }
+EXPORT uint64_t standin_fail_call(uint64_t nth) { return std::exchange(calls_until_failure, nth); }
 
 EXPORT const char* standin_failed_call() { return failed_call; }
 

@@ -23,9 +23,9 @@ fn agrees(expected: &Value, got: &Value) -> bool {
 }
 
 /// What is wrong with the answer to `case`, if anything.
-fn fault(mut case: Value) -> Option<String> {
+fn fault(mut case: Value, device: Device) -> Option<String> {
     let expected = case["expect"].take();
-    let got = match conformance::replay(&case, Device::CPU) {
+    let got = match conformance::replay(&case, device) {
         Ok(got) => got,
         Err(error) => return Some(format!("{}: {error}", case["id"])),
     };
@@ -38,10 +38,11 @@ fn fault(mut case: Value) -> Option<String> {
     ))
 }
 
-fn replay_suite(suite: &str, count: usize) {
-    let path = format!("{}/cases/{suite}.jsonl.gz", env!("CARGO_MANIFEST_DIR"));
+fn replay_suite(suite: &str, count: usize, device: Device) {
+    // Cargo runs tests in the package's folder, and the GPU bundle in its own.
+    let path = format!("cases/{suite}.jsonl.gz");
     let lines = BufReader::new(GzDecoder::new(File::open(path).unwrap())).lines();
-    let faults: Vec<_> = lines.map(|line| fault(line.unwrap().parse().unwrap())).collect();
+    let faults: Vec<_> = lines.map(|line| fault(line.unwrap().parse().unwrap(), device)).collect();
     assert_eq!(faults.len(), count);
     let faults: Vec<_> = faults.into_iter().flatten().collect();
     let shown = faults[..faults.len().min(5)].join("\n\n");
@@ -52,7 +53,7 @@ macro_rules! suites {
     ($($test:ident: $suite:literal $count:literal,)+) => {$(
         #[test]
         fn $test() {
-            replay_suite($suite, $count);
+            replay_suite($suite, $count, Device::CPU);
         }
     )+};
 }
@@ -64,6 +65,31 @@ suites! {
     keyset: "keyset" 2000,
     nested: "nested" 3200,
     tensor_impl: "impl" 6000,
+}
+
+/// On a real device if there is one, and else on the stand-in driver.
+#[cfg(feature = "cuda")]
+mod on_cuda {
+    fn replay_suite(suite: &str, count: usize) {
+        if cuda_standin::install().is_some() {
+            super::replay_suite(suite, count, c10_core::Device::CUDA);
+        }
+    }
+
+    #[test]
+    fn cast() {
+        replay_suite("cast", 2888);
+    }
+
+    #[test]
+    fn dense() {
+        replay_suite("dense", 7000);
+    }
+
+    #[test]
+    fn nested() {
+        replay_suite("nested", 3200);
+    }
 }
 
 #[test]
