@@ -3,7 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use aten_native::{Device, Result, ScalarType, Tensor};
+use aten_native::{Device, NestedLayout, PadSide, Result, ScalarType, Tensor};
 
 thread_local! {
     /// The number of allocations, and their bytes.
@@ -93,4 +93,22 @@ fn a_copy_without_overlap_uses_no_buffer_that_grows_with_it() {
         allocations(|| dst.copy_(&src)).1
     };
     assert!(bytes_for(5120) <= bytes_for(512).max(4096));
+}
+
+#[test]
+fn nested_work_allocates_nothing_for_each_component() {
+    let count_for = |components| {
+        let lengths: Vec<_> = (0..components).map(|index| index % 3).collect();
+        let layout = NestedLayout::from_lengths(&lengths, &[2]).unwrap();
+        let nested = Tensor::nested_zeros(&layout, ScalarType::Byte, Device::CPU).unwrap();
+        let (buffer, sizes) = (nested.values().unwrap(), nested.nested_sizes().unwrap());
+        let work = || {
+            let nested = Tensor::nested_from_sizes(&buffer, &sizes)?;
+            Tensor::nested_from_padded(&nested.to_padded(1)?, &layout, PadSide::Right)?;
+            Tensor::nested(&nested.transpose(1, 2)?.contiguous()?.unbind(0)?)
+        };
+        allocations(work).0
+    };
+    // Lists that grow by doubling account for a few.
+    assert!(count_for(2000) < count_for(20) + 50);
 }

@@ -29,11 +29,13 @@ pub(crate) fn empty_strided(
     allocate(given_layout(sizes, strides, 0)?, dtype, device)
 }
 
-/// A layout with strides that the user gave. PyTorch derives negative ones if there is no element.
+/// A layout with strides that the user gave. PyTorch derives negative ones if they are never taken:
+/// there is no element, or the dimension has size 1.
 pub(super) fn given_layout(sizes: &[i64], strides: &[i64], offset: i64) -> Result<Strided> {
-    match layout::numel(sizes)? {
-        0 => Strided::with_derived_strides(sizes, strides, offset),
-        _ => Strided::new(sizes, strides, offset),
+    let steps_back = sizes.iter().zip(strides).any(|(&size, &stride)| size > 1 && stride < 0);
+    match steps_back && layout::numel(sizes)? > 0 {
+        true => Strided::new(sizes, strides, offset),
+        false => Strided::with_derived_strides(sizes, strides, offset),
     }
 }
 

@@ -195,6 +195,12 @@ pub(crate) fn check_writable(layout: &Strided) -> Result<()> {
     }
 }
 
+/// Whether two layouts of the same sizes give each index the same position.
+fn has_same_positions(a: &Strided, b: &Strided) -> bool {
+    let mut axes = a.sizes().iter().zip(a.strides().iter().zip(b.strides()));
+    a.offset() == b.offset() && axes.all(|(&size, (own, other))| size == 1 || own == other)
+}
+
 /// `dst[i] = src[i]`, with `src` broadcast and cast, as if it were read first.
 #[inline]
 pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
@@ -213,7 +219,6 @@ pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     if dst_layout.numel() == 0 || (meets && to.dtype == from.dtype && dst_layout == src_layout) {
         return Ok(());
     }
-    check_writable(dst_layout)?;
     if meets {
         let (dst_item, src_item) = (to.dtype.item_size(), from.dtype.item_size());
         ensure!(
@@ -221,10 +226,20 @@ pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
             Overlap,
             "the source ({src_layout:?}) partly overlaps the destination ({dst_layout:?}); copy the source first"
         );
+        // Each element onto itself. PyTorch sees that only if all strides agree, and otherwise
+        // refuses an expanded destination.
+        if to.dtype == from.dtype
+            && has_same_positions(dst_layout, &expanded)
+            && overlap::has_internal_overlap(dst_layout) != Overlap::Yes
+        {
+            return Ok(());
+        }
         if overlap::share_memory(dst_layout, dst_item, src_layout, src_item) != Overlap::No {
+            check_writable(dst_layout)?;
             return copy_into(dst, &packed_copy(src, from.dtype, from.device())?);
         }
     }
+    check_writable(dst_layout)?;
     // SAFETY: the regions span the layouts, which overlap neither each other nor, in `dst`, itself.
     unsafe { engine.copy(&CopyPlan::new(dst_layout, &expanded)?, to, from) }
 }

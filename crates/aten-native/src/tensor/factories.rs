@@ -54,7 +54,7 @@ impl Tensor {
     /// Like [`empty`](Self::empty), with the given strides and a storage just large enough.
     ///
     /// # Errors
-    /// Also if a stride is negative, or the lengths differ.
+    /// Also if a dimension longer than 1 has a negative stride, or the lengths differ.
     pub fn empty_strided(
         sizes: impl AsRef<[i64]>,
         strides: impl AsRef<[i64]>,

@@ -5,6 +5,7 @@ mod factories;
 mod guards;
 mod hooks;
 mod messages;
+mod nested;
 mod pitfalls;
 mod symbolic;
 mod threads;

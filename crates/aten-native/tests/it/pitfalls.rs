@@ -157,3 +157,21 @@ fn an_inference_tensor_is_written_only_in_inference_mode() -> Result<()> {
     assert_eq!((values(&x), x.version()), (vec![1, 1], None));
     Ok(())
 }
+
+#[test]
+fn a_negative_stride_that_is_never_taken_is_derived() -> Result<()> {
+    let new = |sizes| Tensor::empty_strided(sizes, [-1, 2], ScalarType::Long, Device::CPU);
+    assert_eq!(new([1, 3])?.strides()?, [6, 2]);
+    assert_eq!(refusal(new([2, 3])), ErrorKind::Shape);
+    Ok(())
+}
+
+#[test]
+fn copying_each_element_onto_itself_is_allowed_despite_overlap() -> Result<()> {
+    let buffer = counting([3]);
+    let windows = |first_stride, stride| buffer.as_strided([1, 2, 2], [first_stride, stride, 1], 0);
+    windows(7, 1)?.copy_(&windows(9, 1)?)?;
+    assert_eq!((values(&buffer), buffer.version()), (vec![0, 1, 2], Some(1)));
+    assert_eq!(refusal(windows(7, 0)?.copy_(&windows(9, 0)?)), ErrorKind::Overlap);
+    Ok(())
+}
