@@ -13,5 +13,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     if cfg!(target_os = "linux") {
         crate::ptx::run(shell, &crate::ptx::Options { check: true })?;
     }
+    crate::interop::run(shell)?;
+    crate::python::lint(shell)?;
     Ok(())
 }

@@ -4,6 +4,7 @@
 mod bench;
 mod ci;
 mod gpu_bundle;
+mod interop;
 mod ptx;
 mod python;
 mod standin;
@@ -26,6 +27,8 @@ enum Task {
     },
     /// Run every check that a change must pass.
     Ci,
+    /// Exchange tensors and files with real PyTorch and NumPy.
+    Interop,
     /// Run ruff and mypy on the Python files.
     PythonLint,
     /// Build a folder that checks and times the library on a GPU machine.
@@ -42,6 +45,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
+        Task::Interop => interop::run(&shell),
         Task::PythonLint => python::lint(&shell),
         Task::GpuBundle => gpu_bundle::run(&shell),
         Task::Ptx(options) => ptx::run(&shell, &options),

@@ -5,11 +5,9 @@ use std::ptr::{self, NonNull};
 use aten_native::Tensor;
 use c10_core::{Lease, Pinned, Result, ensure};
 
+use super::cuda::{LEGACY_DEFAULT_STREAM, Loan};
 use super::ffi::{DLDevice, DLManagedTensor, DLPACK_FLAG_BITMASK_READ_ONLY, DLTensor};
-use super::{Form, Managed, cuda, dtype};
-
-/// The protocol's number for the legacy default stream, which is meant when none is named.
-const LEGACY_DEFAULT_STREAM: isize = 1;
+use super::{Form, Managed, dtype};
 
 /// What an export allocates. The consumer sees the first field.
 #[repr(C)]
@@ -19,7 +17,7 @@ struct Export<F> {
     content: (DLTensor, u64),
     /// The sizes, then the strides.
     dims: Vec<i64>,
-    loan: Option<cuda::Loan>,
+    loan: Option<Loan>,
     tensor: Tensor,
     pinned: Pinned,
 }
@@ -27,7 +25,8 @@ struct Export<F> {
 /// Exports a tensor in the versioned form, without a copy.
 ///
 /// Until the deleter runs, the memory stays alive and its storage refuses to be resized. Read-only
-/// memory is flagged so. A CUDA tensor is made ready for the legacy default stream.
+/// memory is flagged so. A CUDA tensor is made ready for the legacy default stream, and its deleter
+/// waits for the device, so that the memory is not reused under the consumer's queued work.
 ///
 /// # Errors
 /// The tensor is nested, has its conjugate or negative bit set, is of a dtype or on a device that
@@ -54,8 +53,7 @@ pub fn export_legacy(tensor: &Tensor) -> Result<Managed<DLManagedTensor>> {
 /// stream, -1 for no ordering, or else a `cudaStream_t`. A tensor on the CPU ignores it.
 ///
 /// # Safety
-/// A `cudaStream_t` is of the primary context of the tensor's device, and lives until the deleter
-/// has run.
+/// A `cudaStream_t` is of the primary context of the tensor's device, and is alive.
 ///
 /// # Errors
 /// As for [`export_legacy`]; or `stream` is 0 or below -1, which the protocol forbids.
@@ -77,27 +75,23 @@ pub fn device_of(tensor: &Tensor) -> Result<DLDevice> {
 /// # Safety
 /// As [`export_for_stream`].
 unsafe fn lend<F: Form>(tensor: &Tensor, stream: isize) -> Result<Managed<F>> {
-    ensure!(
-        !tensor.as_impl().is_nested(),
-        Shape,
-        "DLPack has no nested tensors; export values and sizes"
-    );
+    ensure!(!tensor.is_nested(), Shape, "DLPack has no nested tensors; export values and sizes");
     ensure!(
         !tensor.as_impl().is_conj() && !tensor.as_impl().is_neg(),
         Unsupported,
-        "DLPack has no conjugate or negative bit; use `resolve_conj` or `resolve_neg` first"
+        "DLPack has no conjugate or negative bit; export a `deep_clone`, which resolves them"
     );
     let (device, dtype) = (device_of(tensor)?, dtype::export_dtype(tensor.dtype())?);
     let (region, layout) = (tensor.as_impl().region()?, tensor.as_impl().strided()?);
     let pinned = region.storage().pin();
     let read_only = region.storage().is_read_only();
     // Taking a lease checks the bounds, and waits for operators and transfers under way.
-    let lease = Lease::new(region.clone().exclusive()).or_else(|_| Lease::new(region.shared()))?;
-
-    let data = match lease.bytes() {
+    let lease = Lease::new(region.clone().exclusive()).or_else(|_| Lease::new(region.shared()));
+    let data = match lease?.bytes() {
         bytes if bytes.is_empty() => ptr::null_mut(),
         bytes => pinned.base().wrapping_add(bytes.start).cast(),
     };
+
     let mut dims = [layout.sizes(), layout.strides()].concat();
     let (shape, rank) = (dims.as_mut_ptr(), layout.rank());
     let strides = shape.wrapping_add(rank);
@@ -105,11 +99,9 @@ unsafe fn lend<F: Form>(tensor: &Tensor, stream: isize) -> Result<Managed<F>> {
         DLTensor { data, device, ndim: rank as i32, dtype, shape, strides, byte_offset: 0 };
     let managed = F::new(dl_tensor, read_only, F::our_deleter())?;
     let content = (dl_tensor, if read_only { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 });
-    let loan = match tensor.device().is_cuda() {
-        // SAFETY: the caller vouches for the stream.
-        true => unsafe { cuda::lend(&lease, stream) }?,
-        false => None,
-    };
+    // SAFETY: the caller vouches for the stream.
+    let loan = tensor.device().is_cuda().then(|| unsafe { Loan::new(pinned.storage(), stream) });
+    let loan = loan.transpose()?;
 
     let export = Box::new(Export { managed, content, dims, loan, tensor: tensor.clone(), pinned });
     // SAFETY: the struct is the box's first field, and describes memory that the box keeps in

@@ -1,7 +1,7 @@
 //! Makes tensors of other libraries' memory.
 
 use aten_native::Tensor;
-use c10_core::{DataPtr, Device, MAX_RANK, Result, ScalarType, Storage, Strided, bail, ensure};
+use c10_core::{DataPtr, MAX_RANK, Result, ScalarType, Storage, Strided, bail, ensure};
 
 use super::ffi::{DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED, DLPACK_FLAG_BITMASK_READ_ONLY};
 use super::{Form, Managed, cuda, dtype, export};
@@ -43,10 +43,9 @@ pub fn import_copy<F: Form>(managed: Managed<F>) -> Result<Tensor> {
 }
 
 fn flip(tensor: &Tensor, dim: usize) -> Result<Tensor> {
-    let size = tensor.sizes()?[dim];
-    let backwards = Tensor::empty([size], ScalarType::Long, Device::CPU)?;
-    backwards.write::<i64>()?.iter_mut().rev().zip(0..).for_each(|(slot, index)| *slot = index);
-    tensor.index_select(dim as i64, &backwards.to_device(tensor.device())?)
+    let last = tensor.sizes()?[dim] - 1;
+    let backwards = Tensor::arange(last, -1, -1, ScalarType::Long, tensor.device())?;
+    tensor.index_select(dim as i64, &backwards)
 }
 
 /// A view of the same elements with no negative stride, and the dimensions that it has reversed.
@@ -93,15 +92,15 @@ fn adopt<F: Form>(managed: Managed<F>) -> Result<(Tensor, Vec<usize>)> {
     );
 
     let (first, nbytes) = (content.data.cast::<u8>().with_addr(start as usize), nbytes as usize);
-    let mut block = match device.is_cpu() {
+    let read_only = flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0;
+    let storage = if device.is_cpu() {
         // SAFETY: these are the bytes from the lowest element to the highest, for which
-        // `Managed::from_raw` is promised all that this asks. The flag is honoured below.
-        true => unsafe { DataPtr::from_raw(first, nbytes, device, managed) },
+        // `Managed::from_raw` is promised all that this asks.
+        let block = unsafe { DataPtr::from_raw(first, nbytes, device, managed) };
+        Storage::fixed(if read_only { block.read_only() } else { block })
+    } else {
         // SAFETY: as above; and the producer's work is ordered before the current stream.
-        false => unsafe { cuda::adopt(first, nbytes, device, managed) }?,
+        unsafe { cuda::adopt(first, nbytes, device, read_only, managed) }?
     };
-    if flags & DLPACK_FLAG_BITMASK_READ_ONLY != 0 {
-        block = block.read_only();
-    }
-    Ok((storage::view(Storage::fixed(block), dtype, layout)?, reversed))
+    Ok((storage::view(storage, dtype, layout)?, reversed))
 }

@@ -1,7 +1,7 @@
 //! Writes `.npy` and `.npz` files.
 
 use std::cell::Cell;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 
 use c10_core::{Result, bail};
 use zip::write::SimpleFileOptions;
@@ -13,7 +13,7 @@ use crate::files::errors::{Locate, write_failure};
 use crate::files::write::atomic::AtomicFile;
 use crate::files::write::record::{Record, Stored};
 use crate::files::write::stream::Streamer;
-use crate::files::write::{SaveOptions, buffered};
+use crate::files::write::{SaveOptions, write_end_to_end};
 
 pub fn write_npy(
     output: &AtomicFile,
@@ -24,11 +24,7 @@ pub fn write_npy(
     let [record] = records else {
         bail!(InvalidArgument, "a .npy file holds one array, not {}; use .npz", records.len());
     };
-    let header = header(record, options)?;
-    output.reserve(record.bytes()).map_err(write_failure)?;
-    let mut file = output.file();
-    file.write_all(&header).map_err(write_failure)?;
-    streamer.write(record, &mut file)
+    write_end_to_end(output, &header(record, options)?, &[record], streamer)
 }
 
 pub fn write_npz(
@@ -49,7 +45,7 @@ pub fn write_npz(
     };
 
     let abandoned = Cell::new(false);
-    let inner = buffered(output);
+    let inner = BufWriter::new(output.file());
     let mut zip = ZipWriter::new(Abandonable { inner, position: 0, abandoned: &abandoned });
     let written = records.iter().zip(&headers).try_for_each(|(record, header)| {
         // With a wide margin, as deflate may also grow the data.

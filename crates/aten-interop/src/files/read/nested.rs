@@ -1,7 +1,6 @@
 //! Nested tensors from their dense parts, in the three ways that files store them.
 
-use aten_native::Tensor;
-use aten_nested::{NestedLayout, NestedTensorImpl};
+use aten_native::{NestedLayout, Tensor};
 use c10_core::{Result, ScalarType, Strided, bail, ensure};
 
 use super::catalog::View;
@@ -95,7 +94,7 @@ pub fn from_packed(values: &Tensor, sizes: &Tensor) -> Result<Tensor> {
     let layout = NestedLayout::packed(count as usize, rank as usize, sizes.to_vec()?)?;
     let described = layout.numel();
     ensure!(described == len, Format, "its sizes describe {described} values, but it has {len}");
-    from_buffer(&values.contiguous()?, &layout)
+    Tensor::nested_from_buffer(&values.contiguous()?, &layout)
 }
 
 /// Whether a layout's elements are no more than the positions that it spans.
@@ -119,10 +118,5 @@ fn over_storage(part: &Tensor, layout: &NestedLayout, file_bytes: u64) -> Result
     let item_size = part.dtype().item_size();
     limits::check_expansion((layout.numel() as u64).saturating_mul(item_size as u64), file_bytes)?;
     let len = part.storage()?.nbytes() / item_size;
-    from_buffer(&part.as_strided([len as i64], [1], 0)?, layout)
-}
-
-fn from_buffer(buffer: &Tensor, layout: &NestedLayout) -> Result<Tensor> {
-    c10_core::TensorImpl::from(NestedTensorImpl::from_buffer(buffer.as_impl(), layout.clone())?)
-        .try_into()
+    Tensor::nested_from_buffer(&part.as_strided([len as i64], [1], 0)?, layout)
 }

@@ -5,7 +5,7 @@ mod plan;
 
 use std::path::Path;
 
-use c10_core::{Device, Result, ScalarType};
+use c10_core::{Device, Result, ScalarType, ensure};
 
 use self::glob::Glob;
 use super::errors::{Locate, write_failure};
@@ -120,7 +120,10 @@ impl Repack {
         let options = SaveOptions { metadata, ..SaveOptions::new() };
 
         // Fails early, and in its own words, if there is no such device.
-        aten_native::Tensor::empty([1], ScalarType::Byte, self.device)?;
+        let device = self.device;
+        ensure!(!device.is_meta(), Device, "the meta device has no data to work on");
+        aten_native::Tensor::empty([1], ScalarType::Byte, device)
+            .map_err(|error| error.context(format_args!("device {device}")))?;
         let (records, report) = plan::plan(self, &input)?;
         let mut tell = |name: &str, bytes_written, total_bytes| {
             progress(Progress { name, bytes_written, total_bytes });

@@ -2,7 +2,7 @@
 //! here, where a failure can be reported.
 
 use std::cmp::Reverse;
-use std::io::{self, Write};
+use std::io;
 
 use c10_core::{Result, ensure};
 use safetensors::Dtype;
@@ -16,7 +16,7 @@ use crate::files::limits;
 use crate::files::write::atomic::AtomicFile;
 use crate::files::write::record::{Record, Stored};
 use crate::files::write::stream::Streamer;
-use crate::files::write::{SaveOptions, buffered};
+use crate::files::write::{SaveOptions, write_end_to_end};
 
 pub fn write(
     output: &AtomicFile,
@@ -40,11 +40,7 @@ pub fn write(
     let (len, limit) = (header.len() as u64, limits::JSON_BYTES);
     ensure!(len <= limit, Format, "a header of {len} bytes is above the format's limit of {limit}");
 
-    output.reserve(8 + len + end as u64).map_err(write_failure)?;
-    let mut file = buffered(output);
-    file.write_all(&[&len.to_le_bytes()[..], &header].concat()).map_err(write_failure)?;
-    records.iter().try_for_each(|record| streamer.write(record, &mut file))?;
-    file.flush().map_err(write_failure)
+    write_end_to_end(output, &[&len.to_le_bytes()[..], &header].concat(), &records, streamer)
 }
 
 fn describe(record: &Record<'_>) -> Result<(Dtype, Vec<usize>)> {

@@ -3,14 +3,31 @@
 pub mod atomic;
 pub mod record;
 mod save;
+mod sequential;
 pub mod stream;
 
-use std::fs::File;
-use std::io::BufWriter;
+use std::io::Write;
 
+use c10_core::Result;
 pub use save::{Format, SaveOptions, save, write_records};
 
-/// Gathers the writes of small tensors; large ones go past it.
-pub fn buffered(output: &atomic::AtomicFile) -> BufWriter<&File> {
-    BufWriter::with_capacity(1 << 17, output.file())
+use self::atomic::AtomicFile;
+use self::record::Record;
+use self::sequential::SequentialWriter;
+use self::stream::Streamer;
+use super::errors::write_failure;
+
+/// Writes a header, then the data of all the records, in the order given.
+pub fn write_end_to_end(
+    output: &AtomicFile,
+    header: &[u8],
+    records: &[&Record<'_>],
+    streamer: &mut Streamer<'_>,
+) -> Result<()> {
+    let len = header.len() as u64 + streamer.total_bytes();
+    output.reserve(len).map_err(write_failure)?;
+    let mut file = SequentialWriter::new(output.file(), len)?;
+    file.write_all(header).map_err(write_failure)?;
+    records.iter().try_for_each(|record| streamer.write(record, &mut file))?;
+    file.flush().map_err(write_failure)
 }

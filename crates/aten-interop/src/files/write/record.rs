@@ -45,7 +45,7 @@ impl<'a> Record<'a> {
     /// One record for a dense tensor, two for a nested one.
     pub fn of_tensor(name: &str, tensor: &Tensor, keep_column_major: bool) -> Result<Vec<Self>> {
         ensure!(!tensor.device().is_meta(), Device, "a meta tensor has no data to save");
-        if tensor.as_impl().is_nested() {
+        if tensor.is_nested() {
             let parts = tensor.unbind(0)?.into_iter().map(Part::of_tensor);
             let rank = tensor.dim() as usize - 1;
             return Self::packed(name, tensor.dtype(), rank, parts.collect::<Result<_>>()?);
