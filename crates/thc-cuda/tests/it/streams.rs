@@ -119,8 +119,10 @@ fn another_stream_takes_a_segment_over_only_when_it_is_idle() -> Result<()> {
     let _session = session!();
     let ((a, b), result) = (two_streams()?, pinned(&[0; 4])?);
     on(&a, || copy(&result, &upload(&[4; 4], GPU)?))?;
-    let _kept = on(&b, || upload(&[9; 4], GPU))?;
+    let kept = on(&b, || upload(&[9; 4], GPU))?;
     assert_eq!(*result.read::<i32>()?, [4; 4]);
+    drop(kept);
+    thc_cuda::synchronize(GPU)?;
     let before = thc_cuda::memory_stats(GPU)?.driver_allocations;
     on(&Stream::new(GPU)?, || ints(4))?;
     assert_eq!(thc_cuda::memory_stats(GPU)?.driver_allocations, before);
