@@ -20,6 +20,7 @@ fn scenario() -> Result<()> {
     thc_cuda::mem_get_info(GPU)?;
     let (source, mut x) = (pinned(&[1i16, 2, 3, 4])?, ints(4)?);
     copy(&x, &source)?;
+    source.write::<i16>()?.fill(0);
     let stream = Stream::new(GPU)?;
     let _scope = stream.enter()?;
     thc_cuda::legacy::resize(&mut x, &[6], None)?;
@@ -34,10 +35,11 @@ fn scenario() -> Result<()> {
         assert!(!launch::equal(&CopyPlan::new(y.strided()?, y.strided()?)?, dst, src, &stream)?);
     }
     drop((written, read));
+    fill(&view(&y, &[1], &[1], 0), 5, &Stream::default_of(GPU)?)?;
 
     let z = thc_cuda::empty(&[2], ScalarType::Double, OTHER_GPU)?;
     copy(&z, &y.view_with(Strided::new(&[2], &[2], 0)?))?;
-    assert_eq!(download::<f64>(&z)?, [4., 2.]);
+    assert_eq!(download::<f64>(&z)?, [5., 2.]);
     thc_cuda::synchronize(GPU)
 }
 

@@ -24,9 +24,10 @@ fn a_read_waits_for_a_write() -> Result<()> {
 fn a_write_waits_for_every_read() -> Result<()> {
     let _session = session!();
     let x = upload(&[1; 4], GPU)?;
-    let copies = (0..20).map(|_| {
+    let streams = (0..20).map(|_| Stream::new(GPU)).collect::<Result<Vec<_>>>()?;
+    let copies = streams.iter().map(|stream| {
         let y = ints(4)?;
-        on(&Stream::new(GPU)?, || copy(&y, &x)).map(|()| y)
+        on(stream, || copy(&y, &x)).map(|()| y)
     });
     let copies = copies.collect::<Result<Vec<_>>>()?;
     fill(&x, 2, &Stream::new(GPU)?)?;
@@ -87,6 +88,19 @@ fn a_block_dropped_while_another_stream_reads_it_is_not_reused() -> Result<()> {
     assert_eq!(download::<i32>(&y)?, [3; 4]);
     let (first, second) = (ints(4)?, ints(4)?);
     assert!([&_next, &first, &second].map(address).contains(&freed));
+    Ok(())
+}
+
+#[test]
+fn a_block_in_use_is_not_reused_even_if_the_cache_has_no_other() -> Result<()> {
+    let _session = session!();
+    let whole_segment = || Result::<_>::Ok(view(&ints(3 << 20)?, &[4], &[1], 0));
+    let (stream, x, y) = (Stream::new(GPU)?, whole_segment()?, ints(4)?);
+    fill(&x, 4, &Stream::current(GPU)?)?;
+    on(&stream, || copy(&y, &x))?;
+    drop(x);
+    assert_eq!(download::<i32>(&whole_segment()?)?, [0; 4]);
+    assert_eq!(download::<i32>(&y)?, [4; 4]);
     Ok(())
 }
 

@@ -42,18 +42,19 @@ fn values(tensor: &Tensor) -> Result<Vec<f64>> {
     tensor.to(Double, Device::CPU)?.to_vec()
 }
 
-fn on_new_stream<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _scope = Stream::new(GPU)?.enter()?;
+fn on<T>(stream: &Stream, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _scope = stream.enter()?;
     work()
 }
 
 /// The operator's input comes from a second stream, and is overwritten on a third.
 fn across_streams(operator: Operator) -> Result<Vec<f64>> {
     let (x, source) = (Tensor::zeros([4, 6], Float, GPU)?, matrix(GPU)?);
-    on_new_stream(|| x.copy_(&source))?;
-    let result = on_new_stream(|| operator(&x))?;
+    let [before, during, after] = [Stream::new(GPU)?, Stream::new(GPU)?, Stream::new(GPU)?];
+    on(&before, || x.copy_(&source))?;
+    let result = on(&during, || operator(&x))?;
     if !result.storage()?.is_alias_of(x.storage()?) {
-        on_new_stream(|| x.fill_(7).and_then(|()| Stream::current(GPU)?.synchronize()))?;
+        on(&after, || x.fill_(7).and_then(|()| after.synchronize()))?;
     }
     values(&result)
 }
