@@ -11,6 +11,7 @@ use super::kernels::KernelSet;
 use super::lookahead::Lookahead;
 use super::pass::transposes;
 use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline, crowds_a_set};
+use super::row_stream::{LONG_ROW, RowStream};
 use super::tiling::Tiling;
 use super::{Dst, Src, threads};
 
@@ -101,6 +102,8 @@ impl Engine {
         unsafe {
             if is_direct && let Some(pass) = conversion.pass(axes) {
                 pass.run(at, Lookahead::NONE);
+            } else if stream && let Some(rows) = RowStream::new(conversion, axes, at) {
+                self.stream_rows(&rows, axes, at, widths.dst + widths.src);
             } else if numel <= tile_numel {
                 copy_tile(conversion, axes, at);
             } else {
@@ -109,6 +112,21 @@ impl Engine {
                 self.share(tiling.turns(), traffic, &|turns| tiling.run(turns));
             }
         }
+    }
+
+    /// Shares out whole rows if they are short, and otherwise elements.
+    unsafe fn stream_rows(&self, rows: &RowStream, axes: &[Axis], at: Cursor, traffic: usize) {
+        let (row, at) = (axes[0], &at);
+        let unit = if row.size * row.dst < LONG_ROW { row.size } else { 1 };
+        self.share(axes::numel(axes) / unit, unit * traffic, &|units| {
+            axes::for_each_box(axes, *at, units.start * unit..units.end * unit, &mut |part, at| {
+                // A box of one element has lost its innermost axis.
+                let one = [Axis { size: 1, ..row }];
+                // SAFETY: the caller's. Threads get different elements, and the fence is below.
+                unsafe { rows.run(if part.is_empty() { &one } else { part }, at) }
+            });
+            arch::fence();
+        });
     }
 }
 

@@ -47,6 +47,12 @@ impl<'a> Lookahead<'a> {
         Self { src, lines, rate: (lines.len() << FRACTION_BITS).div_ceil(work), owed: 0 }
     }
 
+    /// The same, counted from `src`.
+    #[inline]
+    pub fn at(self, src: *const u8) -> Self {
+        Self { src, ..self }
+    }
+
     /// The same, for work that is counted in units `factor` times as large.
     #[inline]
     pub fn scaled(self, factor: usize) -> Self {

@@ -29,7 +29,7 @@ pub(super) struct Conversion {
     pub kernels: &'static dyn KernelSet,
     pub widths: Widths,
     /// Up to two casts, each with the width of its result.
-    casts: [Option<(BlockFn, usize)>; 2],
+    pub casts: [Option<(BlockFn, usize)>; 2],
 }
 
 impl Conversion {

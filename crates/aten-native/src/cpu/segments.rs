@@ -9,7 +9,7 @@ use super::axes::{self, Axis, Cursor};
 use super::engine::Engine;
 use super::kernels::{Block, BlockFn};
 use super::pipeline::Conversion;
-use super::row_stream::RowStream;
+use super::row_stream::{LONG_ROW, RowStream};
 use super::{Dst, Src, Value};
 
 /// About how much one of several interleaved segments writes before the next has its turn.
@@ -76,7 +76,7 @@ struct Mover<'a> {
     fill: (Src, Route),
     /// The route for the dtype of the latest source.
     latest: (Src, Route),
-    stream: Option<RowStream>,
+    streams: bool,
 }
 
 impl<'a> Mover<'a> {
@@ -95,7 +95,7 @@ impl<'a> Mover<'a> {
             sources,
             fill: (fill, Route::new(conversion, Axis { src: 0, ..run })),
             latest: (fill, Route::new(conversion, run)),
-            stream: streams.then(|| RowStream::new(engine.kernels, &value.bytes()[..run.dst])),
+            streams,
         }
     }
 
@@ -145,32 +145,32 @@ impl<'a> Mover<'a> {
             &self.latest
         };
         let at = self.dst.pair(segment.dst_offset, *src, segment.src_offset);
-        let is_fill = segment.source == Segment::FILL;
         // SAFETY: the caller vouches for the segment.
         unsafe {
             if segment.first_dim != Segment::RUN {
                 let axes = route.conversion.widths.axes(self.plan.dims(index));
                 return axes::for_each_box(&axes, at, part, &mut |axes, at| {
-                    self.copy_box(route, is_fill, axes, at);
+                    self.copy_box(route, axes, at);
                 });
             }
             let (at, inner) =
                 (at.step(route.run, part.start), Axis { size: part.len(), ..route.run });
             match route.run_kernel {
-                Some(kernel) if self.stream.is_none() || !RowStream::is_long(inner) => {
+                Some(kernel) if !self.streams || inner.size * inner.dst < LONG_ROW => {
                     kernel(&Block { at, inner, outer: Axis::ONCE });
                 }
-                _ => self.copy_box(route, is_fill, &[inner], at),
+                _ => self.copy_box(route, &[inner], at),
             }
         }
     }
 
-    unsafe fn copy_box(&self, route: &Route, is_fill: bool, axes: &[Axis], at: Cursor) {
-        let stream = self.stream.as_ref().filter(|_| !route.conversion.casts());
+    unsafe fn copy_box(&self, route: &Route, axes: &[Axis], at: Cursor) {
+        let stream = self.streams.then(|| RowStream::new(&route.conversion, axes, at));
         // SAFETY: the caller vouches for the box, and dropping the mover is the fence.
         unsafe {
-            if !stream.is_some_and(|stream| stream.try_write(axes, at, is_fill)) {
-                self.engine.copy_axes(&route.conversion, axes, at);
+            match stream.flatten() {
+                Some(stream) => stream.run(axes, at),
+                None => self.engine.copy_axes(&route.conversion, axes, at),
             }
         }
     }
@@ -178,7 +178,7 @@ impl<'a> Mover<'a> {
 
 impl Drop for Mover<'_> {
     fn drop(&mut self) {
-        if self.stream.is_some() {
+        if self.streams {
             fence();
         }
     }

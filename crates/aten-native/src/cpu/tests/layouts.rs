@@ -72,6 +72,20 @@ fn transposes_match_at_every_width_and_edge() {
 }
 
 #[test]
+fn long_rows_match_at_every_step() {
+    for seed in 0..60 {
+        let random = &mut Random(seed);
+        let (dtypes, step) = (random.dtypes(), random.pick(&[0, 1, 1, 2, 3, 9]));
+        let sizes =
+            [random.pick(&[1, 2]), (8192 / dtypes.0.item_size() + random.below(300)) as i64];
+        let to = Strided::new(&sizes, &[sizes[1] + 5, 1], 0).unwrap();
+        let from =
+            Strided::new(&sizes, &[random.pick(&[0, sizes[1] * step + 1]), step], 1).unwrap();
+        check_copy(random, &to, &from, dtypes);
+    }
+}
+
+#[test]
 fn fills_may_overlap_themselves() {
     for seed in 0..200 {
         let random = &mut Random(seed);
