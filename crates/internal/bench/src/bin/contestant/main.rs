@@ -3,14 +3,18 @@
 
 mod dense;
 mod meta;
+mod nested;
 mod tensors;
 
 use aten_native::Result;
-use bench::{CopyCase, Reading, serve};
+use bench::{CopyCase, Ragged, Reading, serve};
 
 fn run(name: &str) -> Result<Option<Reading>> {
     if let Some(case) = CopyCase::named(name) {
         return dense::copy(&case).map(Some);
+    }
+    if let Some((batch, op)) = Ragged::named(name) {
+        return nested::run(&batch, op);
     }
     match name.split_once('.') {
         Some(("meta", op)) => meta::run(op),
