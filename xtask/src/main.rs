@@ -7,6 +7,7 @@ mod gpu_bundle;
 mod interop;
 mod ptx;
 mod python;
+mod release;
 mod standin;
 
 use std::path::Path;
@@ -29,6 +30,13 @@ enum Task {
     Ci,
     /// Exchange tensors and files with real PyTorch and NumPy.
     Interop,
+    /// Package the published crates, and use them from outside the checkout.
+    Package,
+    /// Check that the API is compatible with that of a commit.
+    Semver {
+        /// The commit, branch or tag.
+        revision: String,
+    },
     /// Run ruff and mypy on the Python files.
     PythonLint,
     /// Build a folder that checks and times the library on a GPU machine.
@@ -46,6 +54,8 @@ fn main() -> Result<()> {
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
         Task::Interop => interop::run(&shell),
+        Task::Package => release::package(&shell),
+        Task::Semver { revision } => release::semver(&shell, &revision),
         Task::PythonLint => python::lint(&shell),
         Task::GpuBundle => gpu_bundle::run(&shell),
         Task::Ptx(options) => ptx::run(&shell, &options),

@@ -1,7 +1,8 @@
 //! The counter by which autograd notices that a saved tensor was overwritten.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use triomphe::Arc;
 
 /// How many times a tensor and its views have been changed in place. A clone shares the count.
 #[derive(Clone, Debug, Default)]

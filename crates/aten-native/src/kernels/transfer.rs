@@ -83,7 +83,7 @@ pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage)
 }
 
 /// A new tensor of zeros.
-#[inline]
+#[inline(always)]
 pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
     let (nbytes, allocator) = (storage_bytes(&layout, dtype)?, engine::allocator(device)?);
     let storage = Storage::resizable(allocator.allocate(device, nbytes)?, allocator);

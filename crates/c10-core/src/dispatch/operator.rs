@@ -8,7 +8,7 @@ use super::boxed::{AnyOperator, Next};
 use super::fallback::{FALLBACKS, WATCHED, is_skipped_by_default, run_modes_and_subclass};
 use super::table::{AtomicKeys, Entry, runtime_keys};
 use super::{Arguments, Call, Output, Returned, Table, Value};
-use crate::{DispatchKey, DispatchKeySet, Error, ErrorKind, Result, bail, modes};
+use crate::{Backend, DispatchKey, DispatchKeySet, Error, ErrorKind, Result, bail, modes};
 
 /// An operator that takes the tuple `A` and returns `R`. It is meant to be a `static`; the
 /// [module](super) has an example.
@@ -51,7 +51,7 @@ impl<A: Arguments, R: Output> Operator<A, R> {
     #[cold]
     fn build_table(&self) -> &Table<A, R> {
         // `set_defaults` runs outside the cell's lock, so that no thread ever waits on it.
-        let mut table = Box::new(Table::new());
+        let mut table = Box::new(Table::new(self.name));
         (self.set_defaults)(&mut table);
         self.table.get_or_init(|| table)
     }
@@ -69,7 +69,7 @@ impl<A: Arguments, R: Output> Operator<A, R> {
         key: DispatchKey,
         kernel: impl for<'a> Fn(DispatchKeySet, A::Of<'a>) -> Result<R> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.register_entry(key, Entry::Kernel(Box::new(kernel)))
+        self.register_entry(key, Entry::kernel(self.name, kernel))
     }
 
     /// Makes this operator pass over `key`, and so over that key's fallback.
@@ -83,13 +83,16 @@ impl<A: Arguments, R: Output> Operator<A, R> {
 
     fn register_entry(&self, key: DispatchKey, entry: Entry<A, R>) -> Result<()> {
         let keys = runtime_keys(key)?;
+        // To fall through a key that is passed over anyway, a call need not stop there.
+        let falls_through = matches!(entry, Entry::Fallthrough);
         self.table().register(key, entry);
-        keys.for_each(|key| self.watched.watch(key));
+        keys.filter(|key| !(falls_through && is_skipped_by_default(key.functionality())))
+            .for_each(|key| self.watched.watch(key));
         Ok(())
     }
 
-    /// Whether a call on tensors with `keys` is sure to go straight to the default `Dense` kernel.
-    /// A caller that knows that kernel may then run it inline, and skip the table.
+    /// Whether a call on tensors with `keys` meets nothing but the operator's own defaults on its
+    /// way to the `Dense` one. Its author may then run that kernel inline, and skip the table.
     #[inline(always)]
     pub fn goes_to_dense_default(&self, keys: DispatchKeySet) -> bool {
         // `Dense` is watched, so flipping it makes its absence count and its presence not.
@@ -112,14 +115,31 @@ impl<A: Arguments, R: Output> Operator<A, R> {
     /// As [`call`](Self::call).
     #[inline]
     pub fn redispatch(&self, keys: DispatchKeySet, arguments: A::Of<'_>) -> Result<R> {
-        self.run(Next::Keys(keys), arguments).map_err(|error| error.in_operation(self.name))
+        // Most calls end at the CPU's kernel. With that slot a constant, nothing waits on a lookup.
+        const CPU: DispatchKeySet = DispatchKey::CPU.to_set();
+        let table = self.table();
+        if keys & self.relevant_keys(table) == CPU {
+            let has_fallback = || FALLBACKS[CPU.table_index()].get().is_some();
+            let default = || table.default_for(DispatchKey::Dense).filter(|_| !has_fallback());
+            if let Some(Entry::Kernel(kernel)) =
+                table.slots[CPU.table_index()].get().or_else(default)
+            {
+                return kernel(Backend::CPU.into(), arguments);
+            }
+        }
+        self.run(Next::Keys(keys), arguments)
     }
 
+    /// The bits that can lead a call to a handler. It passes over all others.
     #[inline]
+    fn relevant_keys(&self, table: &Table<A, R>) -> DispatchKeySet {
+        WATCHED.get() | self.watched.get() | table.defaulted | DispatchKeySet::BACKENDS
+    }
+
+    #[inline(never)]
     fn run(&self, mut next: Next, arguments: A::Of<'_>) -> Result<R> {
         let table = self.table();
-        let relevant =
-            WATCHED.get() | self.watched.get() | table.defaulted | DispatchKeySet::BACKENDS;
+        let relevant = self.relevant_keys(table);
         loop {
             let (Next::Keys(keys) | Next::PastFallback(keys)) = next;
             // Kernels get the keys that this operator ignores too, for the operators they call.
@@ -148,7 +168,7 @@ impl<A: Arguments, R: Output> Operator<A, R> {
                     return self
                         .run_boxed(next, arguments, &|call| run_modes_and_subclass(keys, call));
                 }
-                None => return Err(no_kernel(highest)),
+                None => return Err(no_kernel(highest).in_operation(self.name)),
             }
             next = Next::Keys(below);
         }
@@ -161,17 +181,15 @@ impl<A: Arguments, R: Output> Operator<A, R> {
         arguments: A::Of<'_>,
         handle: &dyn Fn(Call<'_>) -> Result<Returned>,
     ) -> Result<R> {
-        match R::from_returned(handle(Call {
-            args: A::to_values(arguments),
-            operator: self,
-            next,
-        })?) {
+        let returned = handle(Call { args: A::to_values(arguments), operator: self, next });
+        let result = returned.and_then(|returned| match R::from_returned(returned) {
             Some(result) => Ok(result),
             None => bail!(
                 InvalidArgument,
                 "a mode, subclass or fallback returned the wrong kind of value"
             ),
-        }
+        });
+        result.map_err(|error| error.in_operation(self.name))
     }
 }
 

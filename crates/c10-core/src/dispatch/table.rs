@@ -16,6 +16,19 @@ pub(super) enum Entry<A: Arguments, R> {
     Fallthrough,
 }
 
+impl<A: Arguments, R> Entry<A, R> {
+    /// Errors get the operator's name here, where the kernel is inlined, so that the dispatcher can
+    /// hand a result on without moving it.
+    pub fn kernel(
+        name: &'static str,
+        kernel: impl for<'a> Fn(DispatchKeySet, A::Of<'a>) -> Result<R> + Send + Sync + 'static,
+    ) -> Self {
+        Self::Kernel(Box::new(move |keys, arguments| {
+            kernel(keys, arguments).map_err(|error| error.in_operation(name))
+        }))
+    }
+}
+
 /// A place for a value that is read without a lock. What is stored is leaked, since a call may
 /// still be running it when it is replaced.
 pub(super) struct Slot<T>(AtomicPtr<T>);
@@ -86,6 +99,7 @@ const ALIASES: [DispatchKey; 6] = [
 
 /// The kernels that an operator's author gives it. See [`Operator::with_kernels`](super::Operator::with_kernels).
 pub struct Table<A: Arguments, R: 'static> {
+    name: &'static str,
     /// What has been registered, under the key that it was registered for.
     registered: Mutex<Vec<(DispatchKey, &'static Entry<A, R>)>>,
     /// What that comes to for each runtime key.
@@ -96,8 +110,9 @@ pub struct Table<A: Arguments, R: 'static> {
 }
 
 impl<A: Arguments, R: 'static> Table<A, R> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(name: &'static str) -> Self {
         Self {
+            name,
             registered: Mutex::default(),
             slots: std::array::from_fn(|_| Slot::new()),
             defaults: Vec::new(),
@@ -112,7 +127,7 @@ impl<A: Arguments, R: 'static> Table<A, R> {
         key: DispatchKey,
         kernel: impl for<'a> Fn(DispatchKeySet, A::Of<'a>) -> Result<R> + Send + Sync + 'static,
     ) {
-        self.set_default_entry(key, Entry::Kernel(Box::new(kernel)));
+        self.set_default_entry(key, Entry::kernel(self.name, kernel));
     }
 
     /// Says that the kernels below the functionalities `keys` deal with those themselves, as a view

@@ -5,9 +5,16 @@ use std::fmt::{Debug, Display};
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) mod sealed {
-    pub trait Sealed {
+    pub trait Sealed: Sized {
         /// Whether a bitwise copy is a clone.
         const IS_COPY: bool;
+
+        /// What a layout keeps of its element count, so as to give it again without failing.
+        type KeptNumel: Clone + Send + Sync;
+
+        fn keep_numel(numel: Self) -> Self::KeptNumel;
+
+        fn recall_numel(kept: &Self::KeptNumel, sizes: &[Self]) -> Self;
     }
 }
 
@@ -115,6 +122,18 @@ pub trait Int:
 
 impl sealed::Sealed for i64 {
     const IS_COPY: bool = true;
+
+    // Keeping nothing holds a tensor to 128 bytes, which move inline and not through `memcpy`.
+    type KeptNumel = ();
+
+    #[inline]
+    fn keep_numel(_: Self) {}
+
+    #[inline]
+    fn recall_numel((): &(), sizes: &[Self]) -> Self {
+        // The count is known to fit, so a partial product wraps only on its way to a size of 0.
+        sizes.iter().fold(1, |product, &size| product.wrapping_mul(size))
+    }
 }
 
 impl Int for i64 {

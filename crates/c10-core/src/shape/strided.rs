@@ -1,6 +1,7 @@
 //! Sizes, strides and an offset, validated and held inline.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
@@ -21,13 +22,12 @@ const INLINE_RANK: usize = 5;
 /// assert_eq!(image.strides(), [48, 1, 12, 3]);
 /// # Ok::<(), c10_core::Error>(())
 /// ```
-#[derive(PartialEq, Eq, Hash)]
 #[doc(alias = "SizesAndStrides")]
-pub struct Strided<I = i64> {
+pub struct Strided<I: Int = i64> {
     /// The sizes, then the strides.
     dims: SmallVec<[I; 2 * INLINE_RANK]>,
     offset: I,
-    numel: I,
+    numel: I::KeptNumel,
 }
 
 impl<I: Int> Strided<I> {
@@ -60,7 +60,7 @@ impl<I: Int> Strided<I> {
                 return Err(negative_dim(dim, size.clone(), stride.clone()));
             }
         }
-        let numel = layout::numel(sizes)?;
+        let numel = I::keep_numel(layout::numel(sizes)?);
         check_offset(&offset)?;
         Ok(Self { dims, offset, numel })
     }
@@ -87,7 +87,7 @@ impl<I: Int> Strided<I> {
     ///
     /// # Errors
     /// A size is negative, there are too many, or a stride overflows.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(sizes: &[I]) -> Result<Self> {
         let mut stride = I::from(1);
         Self::from_fn(sizes.len(), 0.into(), |dim| {
@@ -102,7 +102,7 @@ impl<I: Int> Strided<I> {
     ///
     /// # Errors
     /// As [`contiguous`](Self::contiguous); or `format` is `Preserve`, or is for another rank.
-    #[inline]
+    #[inline(always)]
     pub fn with_format(sizes: &[I], format: MemoryFormat) -> Result<Self> {
         match format {
             MemoryFormat::Contiguous => Self::contiguous(sizes),
@@ -132,6 +132,12 @@ impl<I: Int> Strided<I> {
         Ok(SmallVec::from_vec(spilled_dims(rank)?))
     }
 
+    /// Whether the layout owns no allocation of its own.
+    #[inline]
+    pub(crate) fn is_inline(&self) -> bool {
+        !self.dims.spilled()
+    }
+
     /// The number of dimensions.
     #[inline]
     pub fn rank(&self) -> usize {
@@ -159,7 +165,7 @@ impl<I: Int> Strided<I> {
     /// The number of elements.
     #[inline]
     pub fn numel(&self) -> I {
-        self.numel.clone()
+        I::recall_numel(&self.numel, self.sizes())
     }
 
     /// The same sizes and strides at another offset.
@@ -180,7 +186,7 @@ impl<I: Int> Strided<I> {
     /// That overflows.
     #[inline]
     pub fn storage_length(&self) -> Result<I> {
-        if self.numel.is(0)? {
+        if self.numel().is(0)? {
             return Ok(0.into());
         }
         let mut length = self.offset.plus(&1.into())?;
@@ -229,19 +235,38 @@ impl<I: Int> Default for Strided<I> {
     #[inline]
     fn default() -> Self {
         let dims = std::array::from_fn(|index| i64::from(index == 1).into());
-        Self { dims: SmallVec::from_buf_and_len(dims, 2), offset: 0.into(), numel: 0.into() }
+        Self {
+            dims: SmallVec::from_buf_and_len(dims, 2),
+            offset: 0.into(),
+            numel: I::keep_numel(0.into()),
+        }
     }
 }
 
 impl<I: Int> Clone for Strided<I> {
     #[inline]
     fn clone(&self) -> Self {
-        if I::IS_COPY && !self.dims.spilled() {
+        if I::IS_COPY && self.is_inline() {
             // SAFETY: the integers are `Copy` and an inline vector owns no memory, so the bits
             // are the whole value. `SmallVec::clone` would go element by element.
             return unsafe { std::ptr::read(self) };
         }
-        Self { dims: self.dims.clone(), offset: self.offset(), numel: self.numel() }
+        Self { dims: self.dims.clone(), offset: self.offset(), numel: self.numel.clone() }
+    }
+}
+
+impl<I: Int + PartialEq> PartialEq for Strided<I> {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.offset == other.offset && self.dims == other.dims
+    }
+}
+
+impl<I: Int + Eq> Eq for Strided<I> {}
+
+impl<I: Int + Hash> Hash for Strided<I> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.dims, &self.offset).hash(state);
     }
 }
 

@@ -12,7 +12,6 @@ mod table;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 
 pub use access::{Access, Region};
 pub use guard::{ReadGuard, WriteGuard};
@@ -20,6 +19,7 @@ pub use lease::{Fence, Lease};
 pub use operator::OperatorLeases;
 pub use resize::Pinned;
 use table::LeaseTable;
+use triomphe::Arc;
 
 use crate::{Allocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
 
@@ -102,8 +102,9 @@ impl Storage {
     }
 
     /// The size in bytes.
+    #[inline]
     pub fn nbytes(&self) -> usize {
-        self.0.table.inspect(DataPtr::nbytes)
+        self.0.table.nbytes()
     }
 
     /// The device that the bytes are on.
@@ -146,7 +147,7 @@ impl Storage {
     }
 
     pub(crate) fn is_unique(&self) -> bool {
-        Arc::strong_count(&self.0) == 1
+        self.0.is_unique()
     }
 
     /// Allows resizing from now on, if this is the only handle.

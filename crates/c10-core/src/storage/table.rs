@@ -7,6 +7,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use smallvec::SmallVec;
 
@@ -87,6 +88,8 @@ pub(super) struct LeaseTable {
     changed: Condvar,
     /// Read under the lock or under a lease on all of it, and swapped only under both.
     block: UnsafeCell<DataPtr>,
+    /// The block's size, for those who only want to know it. No access relies on it.
+    nbytes: AtomicUsize,
 }
 
 // SAFETY: the rule on `block` keeps its readers and its writer apart.
@@ -96,7 +99,13 @@ impl LeaseTable {
     #[inline]
     pub fn new(data: DataPtr) -> Self {
         let state = State { entries: SmallVec::new(), next_id: 0, pins: 0 };
-        Self { state: Mutex::new(state), changed: Condvar::new(), block: UnsafeCell::new(data) }
+        let (nbytes, block) = (data.nbytes().into(), UnsafeCell::new(data));
+        Self { state: Mutex::new(state), changed: Condvar::new(), block, nbytes }
+    }
+
+    #[inline]
+    pub fn nbytes(&self) -> usize {
+        self.nbytes.load(Ordering::Acquire)
     }
 
     /// Reads facts about the block. `read` must not touch its bytes.
@@ -242,6 +251,7 @@ impl LeaseTable {
     pub unsafe fn swap_block(&self, data: &mut DataPtr) -> Result<()> {
         let state = self.state.lock();
         state.check_unpinned()?;
+        self.nbytes.store(data.nbytes(), Ordering::Release);
         // SAFETY: both the lock and the lease are held.
         self.block.with_mut(|block| unsafe { block.swap(data) });
         Ok(())

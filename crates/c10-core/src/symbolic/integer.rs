@@ -156,6 +156,16 @@ enum Operands<'a> {
 
 impl Sealed for SymInt {
     const IS_COPY: bool = false;
+
+    type KeptNumel = Self;
+
+    fn keep_numel(numel: Self) -> Self {
+        numel
+    }
+
+    fn recall_numel(kept: &Self, _: &[Self]) -> Self {
+        kept.clone()
+    }
 }
 
 impl Int for SymInt {

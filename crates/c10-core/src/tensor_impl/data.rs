@@ -1,7 +1,5 @@
 //! A tensor's storage, and the way from a tensor to its data.
 
-use std::sync::Arc;
-
 use super::Flags;
 use crate::{
     DispatchKeySet, Error, ErrorKind, MemoryFormat, ReadGuard, Region, Result, Storage, TensorImpl,
@@ -85,8 +83,7 @@ impl TensorImpl {
 
     /// Whether no other tensor, guard or handle has this storage.
     pub fn is_storage_unique(&self) -> bool {
-        Arc::strong_count(&self.handles) == 1
-            && self.handles.storage.as_ref().is_some_and(Storage::is_unique)
+        self.handles.is_unique() && self.handles.storage.as_ref().is_some_and(Storage::is_unique)
     }
 
     /// Whether the storage has data, or the tensor needs none.

@@ -83,12 +83,11 @@ bitflags! {
 /// assert!(row.keys().has(DispatchKey::AutogradCPU));
 /// # Ok::<(), c10_core::Error>(())
 /// ```
-#[derive(Clone)]
 pub struct TensorImpl {
     /// Meaningless while the shape is symbolic.
     strided: Strided,
     keys: DispatchKeySet,
-    handles: Arc<Handles>,
+    handles: triomphe::Arc<Handles>,
     extra: Option<Arc<Extra>>,
     dtype: TypeMeta,
     device: Option<Device>,
@@ -97,7 +96,7 @@ pub struct TensorImpl {
     policy: Policy,
 }
 
-const _: () = assert!(size_of::<TensorImpl>() <= 136);
+const _: () = assert!(size_of::<TensorImpl>() <= 128);
 
 impl TensorImpl {
     /// A tensor of sizes `[0]` over `storage`.
@@ -138,14 +137,14 @@ impl TensorImpl {
     ///
     /// # Errors
     /// No back end serves that type of device.
-    #[inline]
+    #[inline(always)]
     pub fn dense(storage: Storage, dtype: TypeMeta, strided: Strided) -> Result<Self> {
         let device = storage.device();
         let keys = keys_of_new_tensor(DispatchKey::Dense.on(backend_of(device)?).into());
         Ok(Self::assemble(Some(storage), keys, dtype, Some(device), strided))
     }
 
-    #[inline]
+    #[inline(always)]
     fn assemble(
         storage: Option<Storage>,
         keys: DispatchKeySet,
@@ -154,7 +153,7 @@ impl TensorImpl {
         strided: Strided,
     ) -> Self {
         let version = keys.has_any(DispatchKeySet::AUTOGRAD_AND_VIEW).then(VersionCounter::default);
-        let handles = Arc::new(Handles { storage, version });
+        let handles = triomphe::Arc::new(Handles { storage, version });
         let (flags, policy) = (Flags::empty(), Policy::empty());
         Self { strided, keys, handles, extra: None, dtype, device, flags, policy }
     }
@@ -230,7 +229,7 @@ impl TensorImpl {
     }
 
     fn handles_mut(&mut self) -> &mut Handles {
-        Arc::make_mut(&mut self.handles)
+        triomphe::Arc::make_mut(&mut self.handles)
     }
 
     fn extra_mut(&mut self) -> &mut Extra {
@@ -263,6 +262,26 @@ fn keys_of_new_tensor(keys: DispatchKeySet) -> DispatchKeySet {
         keys - DispatchKeySet::AUTOGRAD_AND_VIEW
     } else {
         keys | DispatchKeySet::autograd_for(backend)
+    }
+}
+
+impl Clone for TensorImpl {
+    #[inline]
+    fn clone(&self) -> Self {
+        #[cold]
+        #[inline(never)]
+        fn field_by_field(tensor: &TensorImpl) -> TensorImpl {
+            let (handles, extra) = (tensor.handles.clone(), tensor.extra.clone());
+            TensorImpl { strided: tensor.strided.clone(), handles, extra, ..*tensor }
+        }
+
+        if !self.strided.is_inline() || self.extra.is_some() {
+            return field_by_field(self);
+        }
+        // Copying the value whole lets the next move of it run without a store-forwarding stall.
+        std::mem::forget(self.handles.clone());
+        // SAFETY: the pair is all that this tensor owns, and its count now includes the copy.
+        unsafe { std::ptr::read(self) }
     }
 }
 

@@ -1,0 +1,60 @@
+//! The crates are layered as the architecture page says, and no page escapes the doc tests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+
+/// For each published crate, its dependencies inside the workspace. `?` marks an optional one.
+fn published_crates() -> BTreeMap<String, String> {
+    let arguments = ["metadata", "--no-deps", "--offline", "--format-version", "1"];
+    let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
+    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let published = metadata["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|package| package["publish"].is_null());
+    let describe = |package: &serde_json::Value| {
+        let dependencies = package["dependencies"].as_array().unwrap().iter();
+        let siblings = dependencies.filter(|on| on["path"].is_string() && on["kind"] != "dev");
+        let names = siblings.map(|on| {
+            format!(
+                "{}{}",
+                on["name"].as_str().unwrap(),
+                if on["optional"] == true { "?" } else { "" }
+            )
+        });
+        (package["name"].as_str().unwrap().to_owned(), names.collect::<Vec<_>>().join(" "))
+    };
+    published.map(describe).collect()
+}
+
+#[test]
+fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
+    let chain =
+        ["c10-core", "aten-geometry", "aten-nested", "thc-cuda", "aten-native", "aten-interop"];
+    let crates = published_crates();
+    assert_eq!(crates.len(), chain.len());
+    for (place, name) in chain.into_iter().enumerate() {
+        assert!(place == 0 || crates[name].contains(chain[place - 1]), "{name} skips a layer");
+        assert!(
+            chain[place..].iter().all(|later| !crates[name].contains(later)),
+            "{name} looks up"
+        );
+        assert!(!crates[name].split(' ').any(|on| on == "thc-cuda"), "{name} always builds cudarc");
+    }
+}
+
+#[test]
+fn every_page_is_a_doc_test_and_is_linked_from_the_readme() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../..");
+    let readme = std::fs::read_to_string(root.join("README.md")).unwrap();
+    for entry in root.join("docs").read_dir().unwrap() {
+        let page = format!("docs/{}", entry.unwrap().file_name().display());
+        assert!(readme.contains(&page), "the README does not link {page}");
+        assert!(
+            !page.ends_with(".md") || include_str!("../src/lib.rs").contains(&page),
+            "{page} is not tested"
+        );
+    }
+}

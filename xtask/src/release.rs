@@ -1,0 +1,89 @@
+//! Checks on the published crates, from the side of someone who depends on them.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+const PUBLISHED: [&str; 6] =
+    ["c10-core", "aten-geometry", "aten-nested", "thc-cuda", "aten-native", "aten-interop"];
+
+fn package_flags() -> Vec<&'static str> {
+    PUBLISHED.into_iter().flat_map(|name| ["--package", name]).collect()
+}
+
+/// Checks that the API is compatible with that of `revision`.
+pub fn semver(shell: &Shell, revision: &str) -> Result<()> {
+    let packages = package_flags();
+    Ok(cmd!(shell, "cargo semver-checks --baseline-rev {revision} {packages...}").run()?)
+}
+
+/// Tries every way in which the crates get installed.
+pub fn package(shell: &Shell) -> Result<()> {
+    let root = std::path::absolute(shell.current_dir())?;
+    let scratch = shell.create_temp_dir()?;
+    // In a target folder that has been used, cargo would verify against stale siblings.
+    let _target = shell.push_env("CARGO_TARGET_DIR", scratch.path().join("target"));
+    check_each_feature(shell)?;
+    run_sample_on_packages(shell, scratch.path())?;
+    install_from_git(shell, &root, scratch.path())
+}
+
+fn check_each_feature(shell: &Shell) -> Result<()> {
+    let metadata = cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?;
+    let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
+    for package in metadata["packages"].as_array().context("the metadata has no packages")? {
+        let Some(name) = package["name"].as_str().filter(|name| PUBLISHED.contains(name)) else {
+            continue;
+        };
+        let features = package["features"].as_object().context("a package has no features")?;
+        let for_users =
+            features.keys().map(String::as_str).filter(|feature| !feature.starts_with('_'));
+        for feature in for_users.chain([""]) {
+            cmd!(shell, "cargo clippy --package {name} --no-default-features --features={feature} -- -D warnings").run()?;
+        }
+    }
+    Ok(())
+}
+
+fn run_sample_on_packages(shell: &Shell, scratch: &Path) -> Result<()> {
+    let packages = package_flags();
+    cmd!(shell, "cargo package --allow-dirty {packages...}").run()?;
+
+    let version = env!("CARGO_PKG_VERSION");
+    let mut dependencies = format!("aten-native = '{version}'\n[patch.crates-io]\n");
+    for name in PUBLISHED {
+        dependencies += &format!("{name} = {{ path = '../target/package/{name}-{version}' }}\n");
+    }
+    let readme = shell.read_file("README.md")?;
+    let sample = readme.split("```rust").nth(1).and_then(|rest| rest.split("```").next());
+    run_program(
+        shell,
+        &scratch.join("sample"),
+        &dependencies,
+        sample.context("the README has no sample")?,
+    )
+}
+
+/// This sees what is committed, and not the working tree.
+fn install_from_git(shell: &Shell, root: &Path, scratch: &Path) -> Result<()> {
+    let url = format!("file://{}", root.display());
+    for name in PUBLISHED {
+        let source = format!("use {} as _;\nfn main() {{}}", name.replace('-', "_"));
+        run_program(shell, &scratch.join(name), &format!("{name} = {{ git = '{url}' }}"), &source)?;
+    }
+    let _outside = shell.push_dir(scratch);
+    cmd!(shell, "cargo install --git {url} aten-interop --example repack --root {scratch}")
+        .run()?;
+    let repack = scratch.join("bin/repack");
+    Ok(cmd!(shell, "{repack}").run()?)
+}
+
+fn run_program(shell: &Shell, folder: &Path, dependencies: &str, source: &str) -> Result<()> {
+    let manifest =
+        format!("[package]\nname = 'user'\nedition = '2021'\n[dependencies]\n{dependencies}");
+    shell.write_file(folder.join("Cargo.toml"), manifest)?;
+    shell.write_file(folder.join("src/main.rs"), source)?;
+    let _inside = shell.push_dir(folder);
+    Ok(cmd!(shell, "cargo run").run()?)
+}
