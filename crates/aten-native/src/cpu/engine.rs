@@ -7,13 +7,16 @@ use aten_geometry::plan::CopyPlan;
 
 use super::arch::{self, LINE};
 use super::axes::{self, Axis, Cursor};
-use super::kernels::KernelSet;
+use super::kernels::{Block, KernelSet};
 use super::lookahead::Lookahead;
-use super::pass::transposes;
+use super::pass::{split_block, transposes};
 use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline, crowds_a_set};
 use super::row_stream::{LONG_ROW, RowStream};
 use super::tiling::Tiling;
 use super::{Dst, Src, threads};
+
+/// Up to this many elements, a plain loop is done before a better one could be set up.
+pub(super) const TINY: usize = 192;
 
 /// The kernels, the threads, and the sizes at which the strategy changes. Tests shrink the sizes,
 /// so that small inputs take every path.
@@ -93,6 +96,16 @@ impl Engine {
     pub unsafe fn copy_axes(&self, conversion: &Conversion, axes: &[Axis], at: Cursor) {
         let (numel, widths) = (axes::numel(axes), conversion.widths);
         let traffic = numel.saturating_mul(widths.dst + widths.src);
+        let (inner, outer, rest) = split_block(axes, widths);
+        let is_simple = inner == widths.run(inner.size) || numel <= TINY;
+        if traffic < self.thread_bytes.min(self.stream_bytes)
+            && rest.is_empty()
+            && (outer.size == 1 || is_simple && !conversion.casts())
+            && let Some(kernel) = conversion.kernel(inner, outer)
+        {
+            // SAFETY: the caller's.
+            return unsafe { kernel(&Block { at, inner, outer }) };
+        }
         let tile_numel = self.tile_bytes / conversion.widest();
         let stream = traffic >= self.stream_bytes && has_long_rows(axes, widths.dst);
         let is_local =

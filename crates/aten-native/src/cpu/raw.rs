@@ -13,11 +13,8 @@ use c10_core::ScalarType;
 
 use super::Value;
 use super::axes::{Axis, Cursor, Widths};
-use super::engine::Engine;
+use super::engine::{Engine, TINY};
 use super::kernels::{Block, move_elements, with_word};
-
-/// Up to this many elements, a plain loop is done before a kernel could be chosen.
-const TINY: i64 = 192;
 
 /// The start of a buffer to write, and the type of its elements.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +66,7 @@ impl Src {
 #[inline]
 pub(crate) unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
     let dims = plan.dims();
-    if dst.dtype == src.dtype && (1..=TINY).contains(&plan.numel()) && dims.len() <= 2 {
+    if dst.dtype == src.dtype && (1..=TINY as i64).contains(&plan.numel()) && dims.len() <= 2 {
         let widths = Widths::same(dst.dtype.item_size());
         let axis = |index| dims.get(index).map_or(Axis::ONCE, |dim| widths.axis(dim));
         let at = dst.pair(plan.dst_offset(), src, plan.src_offset());

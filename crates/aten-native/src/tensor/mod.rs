@@ -69,7 +69,17 @@ impl Tensor {
     }
 
     pub(crate) fn wrap_all(result: Result<Vec<TensorImpl>>) -> Result<Vec<Self>> {
-        result?.into_iter().map(Self::try_from).collect()
+        let tensors = result?;
+        tensors.iter().try_for_each(Self::check_wrappable)?;
+        // A map that cannot fail reuses the vector, and moves nothing.
+        Ok(tensors.into_iter().map(Self).collect())
+    }
+
+    #[inline]
+    fn check_wrappable(tensor: &TensorImpl) -> Result<()> {
+        dtype_of(tensor)?;
+        ensure!(tensor.stored_device().is_some(), Device, "a `Tensor` needs a device");
+        Ok(())
     }
 
     /// Runs an operator that writes this tensor's data, and counts the change.
@@ -258,8 +268,7 @@ impl TryFrom<TensorImpl> for Tensor {
 
     #[inline]
     fn try_from(tensor: TensorImpl) -> Result<Self> {
-        dtype_of(&tensor)?;
-        ensure!(tensor.stored_device().is_some(), Device, "a `Tensor` needs a device");
+        Self::check_wrappable(&tensor)?;
         Ok(Self(tensor))
     }
 }

@@ -120,15 +120,20 @@ impl NestedLayout {
         let rows = count.max(1);
         // One allocation holds the strides and then the offsets.
         let mut derived = room_for(rows, rank + 1)?;
-        derived.resize(rows * (rank + 1), 0);
-        let (strides, offsets) = derived.split_at_mut(rows * rank);
-        // The usual ranks get unrolled loops.
-        let end = match rank {
-            0 => pack_scalars(offsets),
-            1 => pack_rows(1, &sizes, strides, offsets),
-            2 => pack_rows(2, &sizes, strides, offsets),
-            _ => pack_rows(rank, &sizes, strides, offsets),
+        let quick = match rank {
+            1 => pack_small_rows::<1>(&sizes, &mut derived),
+            2 => pack_small_rows::<2>(&sizes, &mut derived),
+            _ => None,
         };
+        let end = quick.map(Ok).unwrap_or_else(|| {
+            derived.resize(rows * (rank + 1), 0);
+            let (strides, offsets) = derived.split_at_mut(rows * rank);
+            if rank == 0 {
+                pack_scalars(offsets)
+            } else {
+                pack_rows(rank, &sizes, strides, offsets)
+            }
+        });
         let end = end.map_err(|index| bad_sizes(index, &sizes[index * rank..][..rank]))?;
         let derived = Matrix::from(derived);
         let numel = if count == 0 { 0 } else { end };
@@ -179,8 +184,25 @@ fn pack_scalars(offsets: &mut [i64]) -> Result<i64, usize> {
     Ok(offsets.len() as i64)
 }
 
+/// Appends packed strides and then offsets, and gives the number of elements, if the sizes are so
+/// small that nothing can overflow. With no checks in them, its loops run at the speed of a copy.
+fn pack_small_rows<const RANK: usize>(sizes: &[i64], derived: &mut Vec<i64>) -> Option<i64> {
+    let (rows, _) = sizes.as_chunks::<RANK>();
+    let bound = sizes.iter().fold(1, |bits, size| bits | size);
+    bound.checked_pow(RANK as u32).filter(|_| bound > 0)?.checked_mul(rows.len() as i64)?;
+    let strides = |row: &[i64; RANK]| -> [i64; RANK] {
+        std::array::from_fn(|dim| row[dim + 1..].iter().product())
+    };
+    derived.extend(rows.iter().flat_map(strides));
+    let mut end = 0;
+    derived.extend(rows.iter().map(|row| {
+        let next = end + row.iter().product::<i64>();
+        std::mem::replace(&mut end, next)
+    }));
+    Some(end)
+}
+
 /// Writes packed strides and offsets. Gives the number of elements, or else the faulty row.
-#[inline(always)]
 fn pack_rows(
     rank: usize,
     sizes: &[i64],

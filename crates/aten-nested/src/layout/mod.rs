@@ -64,9 +64,10 @@ pub(crate) struct Component<'a> {
 }
 
 impl Component<'_> {
-    #[inline]
+    #[inline(always)]
     fn to_strided(self) -> Result<Strided> {
-        Strided::new(self.sizes, self.strides, self.offset)
+        let Self { sizes, strides, offset } = self;
+        Strided::from_fn(sizes.len(), offset, |dim| Ok((sizes[dim], strides[dim])))
     }
 }
 
@@ -171,7 +172,10 @@ impl NestedLayout {
     #[inline]
     #[doc(alias = "unbind")]
     pub fn components(&self) -> impl ExactSizeIterator<Item = Result<Strided>> {
-        self.rows_of_matrices().map(Component::to_strided)
+        self.rows_of_matrices().map(
+            #[inline(always)]
+            |component| component.to_strided(),
+        )
     }
 
     #[inline]
