@@ -47,7 +47,9 @@ struct ElementType {
   static __device__ __noinline__ Bits read_bytes(u64 address, u32 size) {
     Bits bits = {0, 0};
 #pragma unroll 1
-    while (size--) bits = {bits.low << 8 | load<u8>(address + size), bits.high << 8 | bits.low >> 56};
+    while (size--) {
+      bits = {bits.low << 8 | load<u8>(address + size), bits.high << 8 | bits.low >> 56};
+    }
     return bits;
   }
 

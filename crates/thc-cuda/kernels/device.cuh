@@ -9,7 +9,7 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef long long i64;
 
-// The launch code in `src/launch` has the same two numbers.
+// The launch code in `src/launch/kernel.rs` has the same two numbers.
 constexpr u32 THREADS = 256;
 constexpr u32 ITEMS_PER_THREAD = 4;
 

@@ -50,7 +50,9 @@ struct CastUnit {
     return cast(piece.src_type.read(piece.src, at), piece.src_type.dtype, to.dtype);
   }
   static DEVICE u32 size(ElementType to) { return to.size; }
-  static DEVICE void write(u64 address, Value value, ElementType to) { to.write(address, 0, value); }
+  static DEVICE void write(u64 address, Value value, ElementType to) {
+    to.write(address, 0, value);
+  }
 };
 
 template <class Unit, class Index>

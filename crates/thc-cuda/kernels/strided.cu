@@ -1,4 +1,4 @@
-// Copies, casts, fills and comparisons over nested loops, one of which may take its steps from a list.
+// Copies, casts, fills and comparisons over nested loops. One may take its steps from a list.
 #include "cast.cuh"
 #include "convert.cuh"
 #include "index.cuh"
@@ -133,7 +133,9 @@ DEVICE void strided(const Strided<Index>& p) {
     const Loop<Index> loop = p.loops.at[at];
     if (at != p.indexed_loop) {
 #pragma unroll
-      for (u32 item = 0; item < ITEMS_PER_THREAD; ++item) loop.advance(position[item], number[item]);
+      for (u32 item = 0; item < ITEMS_PER_THREAD; ++item) {
+        loop.advance(position[item], number[item]);
+      }
       continue;
     }
 #pragma unroll

@@ -108,7 +108,7 @@ impl KernelGuard {
         ensure!(
             data.is_multiple_of(dtype.item_size() as u64),
             Misaligned,
-            "the data is not aligned for {dtype}; take the guard on a copy, such as `deep_clone` makes"
+            "the data is not aligned for {dtype}; take the guard on a `deep_clone` of it"
         );
         let (mut sizes, mut strides, mut rank) = ([1; MAX_INFO_RANK], [1; MAX_INFO_RANK], 0);
         let numel = self.layout.numel();

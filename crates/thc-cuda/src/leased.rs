@@ -168,7 +168,7 @@ impl Transfer<'_, '_> {
         })
     }
 
-    /// Has `arrive` queue a copy of `source` to the address that it is given, and runs `plan` on it.
+    /// Has `arrive` queue a copy of `source` to an address, and runs `plan` on that copy.
     unsafe fn receive(
         &self,
         plan: &CopyPlan,

@@ -22,7 +22,7 @@ pub fn empty(sizes: &[i64], dtype: ScalarType, device: Device) -> Result<TensorI
 
 /// Copies `src` to `dst`, with a cast if their dtypes differ, and bumps the version of `dst`. They
 /// have the same sizes and any strides. One is on a CUDA device, and the other on the CPU or on any
-/// CUDA device. The work is queued on the current stream, and whoever uses either next waits for it.
+/// CUDA device. The work is queued on the current stream, and later uses wait for it.
 ///
 /// # Errors
 /// The tensors break these rules; `dst` may overlap itself or `src`; a guard conflicts; or the

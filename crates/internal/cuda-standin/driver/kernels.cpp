@@ -55,10 +55,11 @@ inline float half_value(u16 bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
-#define KERNEL(name, Parameters, ...)                                           \
-  static bool name = add_kernel(#name, {{sizeof(Parameters)}, [](void* const* parameters) { \
-    __VA_ARGS__(*static_cast<const Parameters*>(*parameters));                  \
-  }});
+#define KERNEL(name, Parameters, ...)                          \
+  static void name(void* const* parameters) {                  \
+    __VA_ARGS__(*static_cast<const Parameters*>(*parameters)); \
+  }                                                            \
+  static bool name##_added = add_kernel(#name, {{sizeof(Parameters)}, name});
 
 #include "segments.cu"
 #include "strided.cu"
@@ -68,11 +69,15 @@ inline float half_value(u16 bits) {
 // its tensor, once that has been checked from the first element to the last.
 #include "scale.cu"
 
-static bool example = add_kernel("scale", {{sizeof(TensorInfo), sizeof(float)}, [](void* const* parameters) {
+static void run_scale(void* const* parameters) {
   TensorInfo tensor = *static_cast<const TensorInfo*>(parameters[0]);
   size_t span = 1;
-  for (u32 dim = 0; dim < tensor.rank; ++dim) span += size_t(tensor.sizes[dim] - 1) * tensor.strides[dim];
+  for (u32 dim = 0; dim < tensor.rank; ++dim) {
+    span += size_t(tensor.sizes[dim] - 1) * tensor.strides[dim];
+  }
   char* first = checked_access(Address(tensor.data), span * sizeof(float), alignof(float));
   tensor.data = reinterpret_cast<float*>(first);
   scale(tensor, *static_cast<const float*>(parameters[1]));
-}});
+}
+
+static bool scale_added = add_kernel("scale", {{sizeof(TensorInfo), sizeof(float)}, run_scale});

@@ -131,7 +131,9 @@ void __syncthreads() {
 }
 
 char* checked_access(Address address, size_t bytes, size_t alignment) {
-  if (address & (alignment - 1)) violation("%zu bytes at %#" PRIx64 " are misaligned", bytes, address);
+  if (address & (alignment - 1)) {
+    violation("%zu bytes at %#" PRIx64 " are misaligned", bytes, address);
+  }
   for (const Region& region : recent_regions) {
     if (address >= region.start && address + bytes <= region.end) {
       return region.bytes + (address - region.start);

@@ -62,7 +62,7 @@ unsafe impl Allocator for CudaAllocator {
         let uses = [(to.owner(), Access::Write), (from.owner(), Access::Read)];
         let _ordered = Uses::begin(uses, &stream)?;
         let [to, from] = [to, from].map(|data| data.as_ptr().addr() as u64);
-        // SAFETY: the caller vouches for both, and the old block's reuse waits for the recorded read.
+        // SAFETY: the caller vouches for both, and reuse of the old block waits for this read.
         stream.submit(|on| unsafe { call!(cuMemcpyDtoDAsync_v2(to, from, nbytes, on.raw())) })
     }
 }

@@ -83,7 +83,7 @@ fn each_driver_call_fails_in_turn() -> Result<()> {
 
 #[test]
 fn without_a_driver_there_are_no_devices() {
-    if env::var_os(CHILD).is_none() {
+    if env::var_os(CHILD).is_none() && cuda_standin::install().is_some() {
         let mut child = this_test();
         child.env(CHILD, "0").env("CUDA_VISIBLE_DEVICES", "").env_remove("LD_LIBRARY_PATH");
         let child = child.output().unwrap();
