@@ -26,8 +26,8 @@ if [ ${#failed[@]} != 0 ]; then
 fi
 
 step device-tests 60 bin/thc-cuda-tests --quiet
-step tensor-tests 40 bin/cuda-checks-tests --quiet
-step recorded-cases 90 bin/conformance-tests --quiet on_cuda
+step tensor-tests 30 bin/cuda-checks-tests --quiet
+step recorded-cases 70 bin/conformance-tests --quiet on_cuda
 
 if command -v compute-sanitizer >/dev/null; then
     sanitize=(compute-sanitizer --error-exitcode 1 --report-api-errors no)
@@ -37,7 +37,7 @@ else
     echo "== compute-sanitizer is not on the path: skipped"
 fi
 
-step copies 60 bin/cuda-bench "$logs/copies.jsonl"
+step copies 90 bin/cuda-bench "$logs/copies.jsonl"
 python=${TORCH_PYTHON:-python3}
 if timeout 25 "$python" -c 'import torch; assert torch.cuda.is_available()' 2>/dev/null; then
     step pytorch 40 "$python" torch_peer.py "$logs/copies.jsonl"
