@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 pub(crate) type PerDim<T> = SmallVec<[T; 6]>;
 
 /// Computed sizes. It dereferences to a slice, and does not allocate up to rank 6.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 #[doc(alias = "DimVector")]
 pub struct Sizes<I = i64>(pub(crate) PerDim<I>);
 
@@ -26,6 +26,15 @@ impl<I> AsRef<[I]> for Sizes<I> {
     #[inline]
     fn as_ref(&self) -> &[I] {
         self
+    }
+}
+
+impl<'a, I> IntoIterator for &'a Sizes<I> {
+    type Item = &'a I;
+    type IntoIter = std::slice::Iter<'a, I>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
     }
 }
 

@@ -4,18 +4,19 @@
 //! guard can each be viewed on a thread of their own.
 //!
 //! ```
-//! use aten_interop::ndarray::{from_array, view, view_mut};
+//! use aten_interop::ndarray::{from_array, ndarray, view, view_mut};
 //!
 //! let tensor = from_array(ndarray::array![[1f32, 2.], [3., 4.]])?;
 //! let mut guard = tensor.select(1, 0)?.write_strided::<f32>()?;
 //! view_mut(&mut guard)?.mapv_inplace(|element| element * 10.);
 //! drop(guard);
 //! assert_eq!(view(&tensor.read_strided::<f32>()?)?.sum(), 46.);
-//! # Ok::<(), aten_interop::aten_native::Error>(())
+//! # Ok::<(), aten_interop::Error>(())
 //! ```
 
 use aten_native::{StridedReadGuard, StridedWriteGuard, Tensor};
 use c10_core::{Element, Error, ErrorKind, Result, Storage, Strided};
+pub use ndarray;
 use ndarray::{
     Array, ArrayViewD, ArrayViewMutD, Axis, Dimension, IxDyn, ShapeBuilder, ShapeError, Slice,
     StrideShape, Zip,

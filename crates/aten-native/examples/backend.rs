@@ -3,10 +3,9 @@
 
 use aten_native::dispatch::DispatchKey;
 use aten_native::{
-    Allocator, DataPtr, Device, DeviceType, Result, ScalarType, Storage, Tensor, TensorImpl, ops,
-    set_allocator,
+    Allocator, DataPtr, Device, DeviceType, Lease, Result, ScalarType, Storage, Tensor, TensorImpl,
+    ops, set_allocator,
 };
-use c10_core::Lease;
 
 const TOY: Device = Device::new(DeviceType::PrivateUse1, Some(0));
 

@@ -2,11 +2,16 @@
 //!
 //! You need these only to [register](Operator::register) kernels of your own. Arguments are in the
 //! order of the method's; sizes and indices of views are [`SymInt`]s. The methods count versions,
-//! and the operators do not.
+//! and the operators do not. A kernel may get a tensor with its conjugate, negative or zero bit
+//! set: [`TensorImpl::region`] refuses those, and a kernel that goes another way must do so too.
+//!
+//! An operator's name and signature never change: a new argument comes as a new operator, with a
+//! kernel that works on every back end. So a mode or a fallback must expect names that it does not
+//! know, and which operators a method calls on its way is not promised.
 //!
 //! # A back end in another crate
 //!
-//! Give your device type an allocator with [`c10_core::set_allocator`], and register one kernel:
+//! Give your device type an allocator with [`set_allocator`](crate::set_allocator), and register one kernel:
 //! [`COPY_`], for your key, such as `PrivateUse1`. It gets tensors of any layout and dtype, either
 //! of which may be on the CPU. Every other operator then works through those two, and any can be
 //! given a faster kernel. The example `backend` shows how.
@@ -237,7 +242,7 @@ operators! {
 
 // Nested tensors. A matrix is a flat list, row after row.
 operators! {
-    PACK "pack" for nested_in(tensors: &[TensorImpl], dtype: ScalarType, device: Device) -> TensorImpl {
+    PACK "pack" for nested_with(tensors: &[TensorImpl], dtype: ScalarType, device: Device) -> TensorImpl {
         Dense => nested::copies::pack(tensors, dtype, device),
     }
     PACK_ "pack_" for pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> () {
@@ -261,7 +266,7 @@ operators! {
     PADDING_MASK "padding_mask" for padding_mask(tensor: &TensorImpl, is_left: bool, sizes: Option<&[i64]>) -> TensorImpl {
         NestedTensor => padding::mask(tensor, is_left, sizes),
     }
-    FROM_PADDED "nested_from_padded" for nested_from_padded(padded: &TensorImpl, sizes: &[i64], is_left: bool) -> TensorImpl {
+    NESTED_FROM_PADDED "nested_from_padded" for nested_from_padded(padded: &TensorImpl, sizes: &[i64], is_left: bool) -> TensorImpl {
         Dense => padding::from_padded(padded, sizes, is_left),
     }
 }

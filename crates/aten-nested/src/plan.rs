@@ -14,6 +14,7 @@ use crate::{NestedLayout, Result, Strided};
 
 /// Where padding goes, in each dimension of a component.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum PadSide {
     /// After the elements.
     #[default]

@@ -16,8 +16,7 @@ use crate::{Error, ErrorKind, NestedLayout, Result, Strided};
 /// A tensor is recognised as nested by its subclass, never by its keys, which anybody can set.
 ///
 /// ```
-/// use aten_nested::NestedTensorImpl;
-/// use c10_core::{ScalarType, Storage, Strided, TensorImpl};
+/// use aten_nested::{NestedTensorImpl, ScalarType, Storage, Strided, TensorImpl};
 ///
 /// let storage = Storage::from_vec(vec![1i32, 2, 3, 4, 5]);
 /// let buffer = TensorImpl::dense(storage, ScalarType::Int.into(), Strided::contiguous(&[5])?)?;
@@ -303,7 +302,7 @@ impl Subclass for Ragged {
 
     fn detach(&self, source: &TensorImpl, mut copy: TensorImpl) -> Result<TensorImpl> {
         check_device(source.storage()?)?;
-        copy.set_subclass(source.any_subclass().cloned());
+        copy.set_subclass(source.dyn_subclass().cloned());
         Ok(copy)
     }
 }
@@ -313,6 +312,12 @@ impl Deref for NestedTensorImpl {
 
     #[inline]
     fn deref(&self) -> &TensorImpl {
+        &self.tensor
+    }
+}
+
+impl AsRef<TensorImpl> for NestedTensorImpl {
+    fn as_ref(&self) -> &TensorImpl {
         &self.tensor
     }
 }

@@ -82,8 +82,8 @@ impl Change {
     fn apply(&self, state: &mut ThreadState) {
         let ThreadState { switches, modes, attached } = state;
         match self {
-            Self::Include(keys) => switches.included = switches.included | *keys,
-            Self::Exclude(keys) => switches.excluded = switches.excluded | *keys,
+            Self::Include(keys) => switches.included |= *keys,
+            Self::Exclude(keys) => switches.excluded |= *keys,
             &Self::Force { included, excluded } => {
                 (switches.included, switches.excluded) = (included, excluded);
             }

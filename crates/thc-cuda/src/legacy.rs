@@ -5,15 +5,14 @@
 //! tensor refuses frozen metadata. A refusal changes nothing.
 //!
 //! ```
-//! use c10_core::ScalarType;
-//! use thc_cuda::legacy;
+//! use thc_cuda::{ScalarType, legacy};
 //! # cuda_standin::install();
 //! # if thc_cuda::device_count() == 0 { return Ok(()); }
 //! let mut tensor = legacy::new(ScalarType::Float)?;
 //! legacy::resize(&mut tensor, &[2, 3], None)?;
 //! legacy::unsqueeze1d(&mut tensor, None, 1)?;
 //! assert_eq!(tensor.strided()?.sizes(), [2, 1, 3]);
-//! # Ok::<(), c10_core::Error>(())
+//! # Ok::<(), thc_cuda::Error>(())
 //! ```
 
 use aten_geometry::{overlap, view};
@@ -225,6 +224,7 @@ pub fn unsqueeze1d(tensor: &mut TensorImpl, src: Option<&TensorImpl>, dim: i64) 
 
 /// Whether a reduction's result keeps the reduced dimension, with size 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum KeepDim {
     /// It is kept.
     Yes,

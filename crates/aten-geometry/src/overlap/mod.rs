@@ -23,6 +23,7 @@ use crate::{Strided, layout};
 /// The answer to a question about overlap. Treat `TooHard` as `Yes` to be safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "MemOverlap")]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum Overlap {
     /// Certainly not.
     No,
@@ -35,6 +36,7 @@ pub enum Overlap {
 /// How two views of one storage lie, by the test of [`status`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "MemOverlapStatus")]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum Status {
     /// They have no byte in common.
     No,

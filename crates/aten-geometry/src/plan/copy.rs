@@ -27,6 +27,7 @@ pub enum CopyClass {
 impl CopyClass {
     /// The class of the loops `dims`, innermost first.
     #[inline]
+    #[doc(hidden)]
     pub fn of(dims: &[Dim]) -> Self {
         match dims {
             [] | [Dim { dst_stride: 1, src_stride: 1, .. }] => Self::Run,
@@ -43,6 +44,7 @@ impl CopyClass {
 
 /// The signed integers that a kernel needs for its counts and positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(clippy::exhaustive_enums, reason = "a back end has kernels for each")]
 pub enum IndexWidth {
     /// `i32` is enough.
     Bits32,

@@ -7,6 +7,7 @@ use crate::{Error, ErrorKind, Result};
 /// One loop of a copy. In a plan its size is at least 2, and no stride is negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
+#[allow(clippy::exhaustive_structs, reason = "devices read it as it is")]
 pub struct Dim {
     /// The number of steps.
     pub size: i64,

@@ -9,6 +9,7 @@ use crate::{Result, Strided};
 
 /// One side of a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum Side {
     /// The side that is written.
     Destination,

@@ -12,6 +12,7 @@ use crate::{Error, ErrorKind, Result};
 /// One copy or fill of a [`SegmentPlan`], laid out so that a device can read it as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
+#[allow(clippy::exhaustive_structs, reason = "devices read it as it is")]
 pub struct Segment {
     /// The position of the first element in the destination.
     pub dst_offset: i64,

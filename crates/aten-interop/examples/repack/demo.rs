@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::time::Instant;
 
-use aten_interop::{Repack, SaveOptions};
-use aten_native::{Device, Tensor, bf16};
+use aten_interop::aten_native::bf16;
+use aten_interop::{Device, Repack, SaveOptions, ScalarType, Tensor};
 
 use crate::{Result, repack, speed};
 
@@ -41,7 +41,7 @@ pub fn run(device: Device) -> Result<String> {
 
     let recipe = Repack::new()
         .permute("*.weight", [0, 2, 3, 1])
-        .dtype(aten_native::ScalarType::BFloat16)
+        .dtype(ScalarType::BFloat16)
         .pack("layer.*.weight", "weights")
         .pad("*.bias", "biases")
         .device(device);

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use aten_interop::Repack;
-use aten_native::{Device, ScalarType};
+use aten_interop::{Device, Repack, ScalarType, aten_native};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 

@@ -20,7 +20,7 @@ mod system {
     use std::ptr;
 
     use aten_native::cuda::{self, Stream};
-    use c10_core::{DataPtr, Device, Pinned, Result, Storage, ensure};
+    use c10_core::{DataPtr, Device, Result, Storage, StoragePin, ensure};
 
     use super::LEGACY_DEFAULT_STREAM;
 
@@ -34,7 +34,7 @@ mod system {
     }
 
     /// Keeps exported memory from being reused while the consumer's work on it is queued.
-    pub struct Loan(Option<Pinned>);
+    pub struct Loan(Option<StoragePin>);
 
     impl Loan {
         /// # Safety
@@ -57,7 +57,8 @@ mod system {
     impl Drop for Loan {
         /// The consumer may have used any stream, and may have destroyed it since.
         fn drop(&mut self) {
-            let is_busy = |pinned: &Pinned| cuda::synchronize(pinned.storage().device()).is_err();
+            let is_busy =
+                |pinned: &StoragePin| cuda::synchronize(pinned.storage().device()).is_err();
             std::mem::forget(self.0.take().filter(is_busy));
         }
     }

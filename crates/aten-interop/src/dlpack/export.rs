@@ -3,7 +3,7 @@
 use std::ptr::{self, NonNull};
 
 use aten_native::Tensor;
-use c10_core::{Lease, Pinned, Result, ensure};
+use c10_core::{Lease, Result, StoragePin, ensure};
 
 use super::cuda::{LEGACY_DEFAULT_STREAM, Loan};
 use super::ffi::{DLDevice, DLManagedTensor, DLPACK_FLAG_BITMASK_READ_ONLY, DLTensor};
@@ -19,7 +19,7 @@ struct Export<F> {
     dims: Vec<i64>,
     loan: Option<Loan>,
     tensor: Tensor,
-    pinned: Pinned,
+    pinned: StoragePin,
 }
 
 /// Exports a tensor in the versioned form, without a copy.

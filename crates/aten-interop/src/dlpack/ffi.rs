@@ -2,6 +2,8 @@
 //!
 //! Where the header has an enum, these have its integer: a newer producer may send any value.
 
+#![allow(clippy::exhaustive_structs, reason = "the header fixes their fields")]
+
 use std::ffi::c_void;
 
 /// The version that exports declare.

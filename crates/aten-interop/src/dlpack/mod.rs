@@ -5,7 +5,7 @@
 //! one for a consumer.
 //!
 //! ```
-//! use aten_interop::aten_native::Tensor;
+//! use aten_interop::Tensor;
 //! use aten_interop::dlpack::{self, Managed};
 //!
 //! let tensor = Tensor::from_vec(vec![1f32, 2., 3.], [3])?;
@@ -16,7 +16,7 @@
 //! let alias = dlpack::import(unsafe { Managed::from_raw(pointer) })?;
 //! alias.fill_(0)?;
 //! assert_eq!(tensor.to_vec::<f32>()?, [0., 0., 0.]);
-//! # Ok::<(), aten_interop::aten_native::Error>(())
+//! # Ok::<(), aten_interop::Error>(())
 //! ```
 //!
 //! # Streams

@@ -4,7 +4,7 @@
 //! same kernels on slices of your own.
 //!
 //! ```
-//! use aten_geometry::{Strided, plan::CopyPlan};
+//! use aten_native::{Strided, cpu::CopyPlan};
 //!
 //! // Two RGB pixels to three planes, and bytes to floats, in one pass.
 //! let pixels = [1u8, 2, 3, 4, 5, 6];
@@ -47,6 +47,8 @@ mod tiling;
 mod value;
 
 pub use arch::capability;
+#[doc(no_inline)]
+pub use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 pub(crate) use raw::{Dst, Src};
 pub use slices::{copy, copy_indexed, copy_segments, fill};
 pub use threads::{num_threads, set_num_threads};

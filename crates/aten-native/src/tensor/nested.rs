@@ -38,8 +38,8 @@ impl Tensor {
     #[doc(alias = "nested_tensor", alias = "pack")]
     pub fn nested(tensors: &[Self]) -> Result<Self> {
         match tensors.first() {
-            Some(first) => Self::nested_in(tensors, first.dtype(), first.device()),
-            None => Self::nested_in(tensors, ScalarType::Float, Device::CPU),
+            Some(first) => Self::nested_with(tensors, first.dtype(), first.device()),
+            None => Self::nested_with(tensors, ScalarType::Float, Device::CPU),
         }
     }
 
@@ -48,7 +48,7 @@ impl Tensor {
     /// # Errors
     /// As [`nested`](Self::nested).
     #[doc(alias = "_nested_tensor_from_tensor_list")]
-    pub fn nested_in(tensors: &[Self], dtype: ScalarType, device: Device) -> Result<Self> {
+    pub fn nested_with(tensors: &[Self], dtype: ScalarType, device: Device) -> Result<Self> {
         Self::wrap(ops::PACK.call((Self::as_impls(tensors), dtype, device)))
     }
 

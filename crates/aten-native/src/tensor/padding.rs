@@ -83,7 +83,7 @@ impl Tensor {
             Shape,
             "nested_from_padded: sizes {sizes:?} are not those of {layout} with padding"
         );
-        Self::wrap(ops::FROM_PADDED.call((&padded.0, layout.sizes(), side == PadSide::Left)))
+        Self::wrap(ops::NESTED_FROM_PADDED.call((&padded.0, layout.sizes(), side == PadSide::Left)))
     }
 
     /// A packed copy of the rows of `padded` that `mask` marks. The mask has its first two sizes,

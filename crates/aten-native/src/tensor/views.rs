@@ -330,7 +330,7 @@ impl Tensor {
     #[inline]
     pub fn detach(&self) -> Result<Self> {
         match self.plain_layout(&ops::DETACH) {
-            Some(base) if self.0.any_subclass().is_none() => {
+            Some(base) if self.0.dyn_subclass().is_none() => {
                 Ok(Self(self.0.view_with(base.clone())))
             }
             _ => dispatched(|| Self::wrap(ops::DETACH.call((&self.0,)))),

@@ -1,5 +1,6 @@
 //! Tests of the public API.
 
+mod api;
 mod collating;
 mod factories;
 mod guards;

@@ -57,7 +57,7 @@ type Program = fn(&Tensor) -> Result<Tensor>;
 
 /// Operators on a nested tensor, with the name that a mode sees last.
 const PROGRAMS: &[(&str, Program)] = &[
-    ("pack", |x| Tensor::nested_in(&x.unbind(0)?, x.dtype(), x.device())),
+    ("pack", |x| Tensor::nested_with(&x.unbind(0)?, x.dtype(), x.device())),
     ("pack_", |x| counting([32]).pack_(&x.unbind(0)?)),
     ("nested_view", |x| Tensor::nested_from_sizes(&x.packed_values()?, &x.nested_sizes()?)),
     ("nested_view", |x| x.with_rows(&x.rows()?)),
@@ -98,7 +98,7 @@ const PROGRAMS: &[(&str, Program)] = &[
 #[test]
 fn every_operator_works_on_odd_batches_and_shows_itself_to_a_mode() -> Result<()> {
     let scalars = Tensor::nested(&counting([3]).unbind(0)?)?;
-    let none = Tensor::nested_in(&[], ScalarType::Long, Device::CPU)?;
+    let none = Tensor::nested_with(&[], ScalarType::Long, Device::CPU)?;
     let odd = [batch(&[], &[2]), batch(&[0, 0], &[2]), batch(&[2, 1], &[0]), scalars, none];
     for nested in odd.into_iter().chain([batch(&[2, 0, 3], &[2])]) {
         for &(name, program) in PROGRAMS {

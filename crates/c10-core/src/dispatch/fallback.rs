@@ -69,7 +69,7 @@ pub(super) fn run_modes_and_subclass(keys: DispatchKeySet, mut call: Call<'_>) -
     let subclass = call
         .tensors()
         .filter(|tensor| tensor.keys().has(DispatchKey::Python))
-        .find_map(|tensor| tensor.any_subclass().cloned());
+        .find_map(|tensor| tensor.dyn_subclass().cloned());
     match subclass {
         Some(subclass) => subclass.dispatch(call),
         None => call.forward(),

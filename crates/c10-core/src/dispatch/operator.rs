@@ -94,6 +94,7 @@ impl<A: Arguments, R: Output> Operator<A, R> {
     /// Whether a call on tensors with `keys` meets nothing but the operator's own defaults on its
     /// way to the `Dense` one. Its author may then run that kernel inline, and skip the table.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn goes_to_dense_default(&self, keys: DispatchKeySet) -> bool {
         // `Dense` is watched, so flipping it makes its absence count and its presence not.
         let unusual = modes::adjust(keys) ^ DispatchKey::Dense.to_set();

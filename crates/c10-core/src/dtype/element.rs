@@ -14,6 +14,9 @@ mod sealed {
 }
 
 /// The Rust type of a castable dtype. This trait is sealed.
+///
+/// A complex type is named for the width of one part: [`Complex32`] is `torch.complex64`, and
+/// [`Complex64`] is `torch.complex128`.
 pub trait Element:
     Copy + Debug + Default + PartialEq + Into<Scalar> + Send + Sync + 'static + sealed::Sealed
 {

@@ -1,7 +1,7 @@
 //! Sets of dispatch keys.
 
 use std::fmt;
-use std::ops::{BitAnd, BitOr, BitXor, Sub};
+use std::ops::{BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Sub, SubAssign};
 
 use super::key::{BACKENDS, FUNCTIONALITIES};
 use crate::{Backend, DispatchKey, DispatchKey as Key};
@@ -38,6 +38,7 @@ pub struct DispatchKeySet(u64);
 
 impl DispatchKeySet {
     /// The number of slots in an operator's table.
+    #[doc(hidden)]
     pub const TABLE_SIZE: usize = TABLE_OFFSETS[FUNCTIONALITIES as usize + 1] as usize;
 
     /// No keys.
@@ -246,6 +247,7 @@ impl DispatchKeySet {
     /// The slot of the highest key in an operator's table.
     #[inline]
     #[doc(alias = "getDispatchTableIndexForDispatchKeySet")]
+    #[doc(hidden)]
     pub const fn table_index(self) -> usize {
         let code = self.highest_functionality().code() as usize;
         let (first, next) = (TABLE_OFFSETS[code], TABLE_OFFSETS[code + 1]);
@@ -289,40 +291,38 @@ impl<K: Into<Self>> FromIterator<K> for DispatchKeySet {
     }
 }
 
-impl BitOr for DispatchKeySet {
-    type Output = Self;
-
-    #[inline]
-    fn bitor(self, other: Self) -> Self {
-        self.union(other)
+impl<K: Into<Self>> Extend<K> for DispatchKeySet {
+    fn extend<I: IntoIterator<Item = K>>(&mut self, keys: I) {
+        *self |= keys.into_iter().collect();
     }
 }
 
-impl BitAnd for DispatchKeySet {
-    type Output = Self;
+macro_rules! set_operators {
+    ($($trait:ident $method:ident, $assign_trait:ident $assign:ident: |$a:ident, $b:ident| $result:expr;)+) => {$(
+        impl $trait for DispatchKeySet {
+            type Output = Self;
 
-    #[inline]
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
-    }
+            #[inline]
+            fn $method(self, other: Self) -> Self {
+                let ($a, $b) = (self, other);
+                $result
+            }
+        }
+
+        impl $assign_trait for DispatchKeySet {
+            #[inline]
+            fn $assign(&mut self, other: Self) {
+                *self = self.$method(other);
+            }
+        }
+    )+};
 }
 
-impl BitXor for DispatchKeySet {
-    type Output = Self;
-
-    #[inline]
-    fn bitxor(self, other: Self) -> Self {
-        Self(self.0 ^ other.0)
-    }
-}
-
-impl Sub for DispatchKeySet {
-    type Output = Self;
-
-    #[inline]
-    fn sub(self, other: Self) -> Self {
-        self.difference(other)
-    }
+set_operators! {
+    BitOr bitor, BitOrAssign bitor_assign: |a, b| a.union(b);
+    BitAnd bitand, BitAndAssign bitand_assign: |a, b| Self(a.0 & b.0);
+    BitXor bitxor, BitXorAssign bitxor_assign: |a, b| Self(a.0 ^ b.0);
+    Sub sub, SubAssign sub_assign: |a, b| a.difference(b);
 }
 
 impl fmt::Display for DispatchKeySet {

@@ -21,6 +21,7 @@ const CLEAR_BY_HAND: usize = 1024;
 /// most that tensors take at once.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "GetCPUAllocator")]
+#[allow(clippy::exhaustive_structs, reason = "its state is the process's")]
 pub struct CpuAllocator;
 
 #[derive(Clone, Copy, PartialEq)]

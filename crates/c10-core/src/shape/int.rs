@@ -7,13 +7,17 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) mod sealed {
     pub trait Sealed: Sized {
         /// Whether a bitwise copy is a clone.
+        #[doc(hidden)]
         const IS_COPY: bool;
 
         /// What a layout keeps of its element count, so as to give it again without failing.
+        #[doc(hidden)]
         type KeptNumel: Clone + Send + Sync;
 
+        #[doc(hidden)]
         fn keep_numel(numel: Self) -> Self::KeptNumel;
 
+        #[doc(hidden)]
         fn recall_numel(kept: &Self::KeptNumel, sizes: &[Self]) -> Self;
     }
 }

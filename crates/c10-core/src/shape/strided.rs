@@ -70,6 +70,7 @@ impl<I: Int> Strided<I> {
     ///
     /// # Errors
     /// As [`new`](Self::new).
+    #[doc(hidden)]
     pub fn with_derived_strides(sizes: &[I], strides: &[I], offset: I) -> Result<Self> {
         layout::check_same_rank(sizes, strides)?;
         let mut stride = I::from(1);

@@ -17,7 +17,7 @@ pub use access::{Access, Region};
 pub use guard::{ReadGuard, WriteGuard};
 pub use lease::{Fence, Lease};
 pub use operator::OperatorLeases;
-pub use resize::Pinned;
+pub use resize::StoragePin;
 use table::LeaseTable;
 use triomphe::Arc;
 

@@ -136,27 +136,27 @@ impl Storage {
 
     /// Keeps the block where it is until the result is dropped: every reallocation is refused.
     /// This holds no lease. It is for lending memory to another library.
-    pub fn pin(&self) -> Pinned {
+    pub fn pin(&self) -> StoragePin {
         self.0.table.pin();
         let (base, nbytes) = self.0.table.inspect(|data| (data.as_ptr(), data.nbytes()));
-        Pinned { storage: self.clone(), base, nbytes }
+        StoragePin { storage: self.clone(), base, nbytes }
     }
 }
 
 /// A storage that cannot be reallocated while this lives. [`Storage::pin`] makes one.
 #[derive(Debug)]
-pub struct Pinned {
+pub struct StoragePin {
     storage: Storage,
     base: *mut u8,
     nbytes: usize,
 }
 
 // SAFETY: the pointer is only given out raw, and the storage is `Send + Sync`.
-unsafe impl Send for Pinned {}
+unsafe impl Send for StoragePin {}
 // SAFETY: as above.
-unsafe impl Sync for Pinned {}
+unsafe impl Sync for StoragePin {}
 
-impl Pinned {
+impl StoragePin {
     /// The storage.
     pub fn storage(&self) -> &Storage {
         &self.storage
@@ -173,7 +173,7 @@ impl Pinned {
     }
 }
 
-impl Drop for Pinned {
+impl Drop for StoragePin {
     fn drop(&mut self) {
         self.storage.0.table.unpin();
     }

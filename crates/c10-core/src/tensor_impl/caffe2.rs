@@ -10,7 +10,15 @@ use crate::{
 };
 
 /// When [`TensorImpl::resize`] keeps a storage that has become too large.
+///
+/// ```
+/// let mut policy = c10_core::ShrinkPolicy::current();
+/// policy.max_keep_bytes = Some(1 << 20);
+/// policy.install();
+/// assert_eq!(c10_core::ShrinkPolicy::current(), policy);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ShrinkPolicy {
     /// Whether to keep it at all.
     #[doc(alias = "caffe2_keep_on_shrink")]

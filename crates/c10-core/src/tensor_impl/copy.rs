@@ -7,8 +7,9 @@ use crate::{
 };
 
 /// Whether a tensor's sizes, strides, offset, dtype and storage may be changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[doc(alias = "allow_tensor_metadata_change")]
+#[allow(clippy::exhaustive_enums, reason = "there are no other cases")]
 pub enum Metadata {
     /// They may.
     Mutable,
@@ -85,7 +86,7 @@ impl TensorImpl {
         let mut copy = Self::without_storage(self.keys, self.dtype, self.device)?;
         copy.copy_metadata_except_version_from(self, Metadata::Mutable);
         let is_python = (self.keys - modes::excluded()).has(DispatchKey::Python);
-        match self.any_subclass() {
+        match self.dyn_subclass() {
             Some(subclass) if is_python || self.policy.contains(Policy::CUSTOM_DETACH) => {
                 subclass.detach(self, copy)
             }

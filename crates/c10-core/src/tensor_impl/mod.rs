@@ -5,6 +5,7 @@ mod caffe2;
 mod copy;
 mod data;
 mod keys;
+mod policy;
 mod set_shape;
 mod shape;
 mod subclass;
@@ -17,7 +18,8 @@ use bitflags::bitflags;
 pub use caffe2::ShrinkPolicy;
 pub use copy::{DETACH, Metadata};
 pub use keys::Layout;
-pub use subclass::{Policy, Subclass};
+pub use policy::Policy;
+pub use subclass::Subclass;
 
 use crate::{
     Backend, Device, DispatchKey, DispatchKeySet, MemoryFormat, Result, Storage, Strided, SymInt,

@@ -142,6 +142,7 @@ impl TensorImpl {
     /// # Errors
     /// The metadata is frozen, or a subclass has its own strides.
     #[inline]
+    #[doc(hidden)]
     pub fn check_can_set_shape(&self) -> Result<()> {
         self.check_not_frozen("the layout")?;
         ensure!(

@@ -161,6 +161,7 @@ impl TensorImpl {
 
     /// Like [`strided`](Self::strided), without the cost of an error.
     #[inline]
+    #[doc(hidden)]
     pub fn plain_strided(&self) -> Option<&Strided> {
         let is_replaced = self.is_symbolic() || self.policy.contains(Policy::CUSTOM_STRIDES);
         (!is_replaced).then_some(&self.strided)

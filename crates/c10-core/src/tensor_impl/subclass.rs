@@ -3,30 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use bitflags::bitflags;
-
 use crate::dispatch::{Call, Returned};
-use crate::{Device, Layout, MemoryFormat, Result, SymInt, TensorImpl, layout};
-
-bitflags! {
-    /// Which of a [`Subclass`]'s hooks are called.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    #[doc(alias = "SizesStridesPolicy")]
-    pub struct Policy: u8 {
-        /// The strides and the layout predicates. The tensor's data is then reached only through
-        /// a [plain view](TensorImpl::view_with).
-        const CUSTOM_STRIDES = 1 << 0;
-        /// The rank, sizes, element count and offset. This includes `CUSTOM_STRIDES`.
-        const CUSTOM_SIZES = 1 << 1 | 1 << 0;
-        /// The device.
-        const CUSTOM_DEVICE = 1 << 2;
-        /// The layout.
-        const CUSTOM_LAYOUT = 1 << 3;
-        /// Detaching, as for a C++ subclass. Without this, the hook is called only while the tensor
-        /// has an active `Python` key, and other shallow copies are plain tensors.
-        const CUSTOM_DETACH = 1 << 4;
-    }
-}
+use crate::{Device, Layout, MemoryFormat, Policy, Result, SymInt, TensorImpl, layout};
 
 /// What C++ does with virtual functions and Python with `__torch_dispatch__`.
 ///
@@ -144,7 +122,7 @@ pub trait Subclass: Any + Send + Sync {
     /// Finishes a shallow copy of `source`. `copy` has all its metadata, and no subclass or Python
     /// keys; by default it gets those of `source`.
     fn detach(&self, source: &TensorImpl, mut copy: TensorImpl) -> Result<TensorImpl> {
-        copy.set_subclass(source.any_subclass().cloned());
+        copy.set_subclass(source.dyn_subclass().cloned());
         copy.set_python_dispatch(source.is_python_dispatch());
         Ok(copy)
     }
@@ -161,7 +139,7 @@ impl TensorImpl {
     /// Installs a subclass, or removes it. No key changes.
     pub fn set_subclass(&mut self, subclass: Option<Arc<dyn Subclass>>) {
         self.policy = subclass.as_ref().map_or(Policy::empty(), |subclass| subclass.policy());
-        if subclass.is_some() || self.any_subclass().is_some() {
+        if subclass.is_some() || self.dyn_subclass().is_some() {
             self.extra_mut().subclass = subclass;
         }
     }
@@ -169,23 +147,23 @@ impl TensorImpl {
     /// The subclass, if it is an `S`.
     #[inline]
     pub fn subclass<S: Subclass>(&self) -> Option<&S> {
-        let subclass: &dyn Any = self.any_subclass()?.as_ref();
+        let subclass: &dyn Any = self.dyn_subclass()?.as_ref();
         subclass.downcast_ref()
     }
 
     /// The subclass, of whatever type.
     #[inline]
-    pub fn any_subclass(&self) -> Option<&Arc<dyn Subclass>> {
+    pub fn dyn_subclass(&self) -> Option<&Arc<dyn Subclass>> {
         self.extra.as_ref()?.subclass.as_ref()
     }
 
     /// The subclass, if it answers the questions of `policy`.
     #[inline]
     pub(super) fn hooks(&self, policy: Policy) -> Option<&dyn Subclass> {
-        if self.policy.contains(policy) { self.any_subclass().map(Arc::as_ref) } else { None }
+        if self.policy.contains(policy) { self.dyn_subclass().map(Arc::as_ref) } else { None }
     }
 
     pub(super) fn type_name(&self) -> &'static str {
-        self.any_subclass().map_or("TensorImpl", |subclass| subclass.type_name())
+        self.dyn_subclass().map_or("TensorImpl", |subclass| subclass.type_name())
     }
 }

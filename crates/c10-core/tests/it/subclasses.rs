@@ -100,7 +100,9 @@ fn subclass_like_follows_keys_and_modes() {
     let plain = tensor(&[0u8], &[1]);
     let mut meta = plain.clone();
     meta.change_backend(Device::META).unwrap();
-    assert!(!plain.is_subclass_like() && !pretender(Policy::all()).is_subclass_like());
+    let mut every_hook = Policy::CUSTOM_SIZES | Policy::CUSTOM_DEVICE;
+    every_hook |= Policy::CUSTOM_LAYOUT | Policy::CUSTOM_DETACH;
+    assert!(!plain.is_subclass_like() && !pretender(every_hook).is_subclass_like());
     assert!(TensorImpl::any_subclass_like([&plain, &meta]));
     assert!(!TensorImpl::any_subclass_like([None, Some(&plain)]));
 

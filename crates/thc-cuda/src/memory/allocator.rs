@@ -30,6 +30,7 @@ impl Memory {
 /// current when it is allocated, and is reused only when every stream is done with it.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "CUDACachingAllocator")]
+#[allow(clippy::exhaustive_structs, reason = "its state is the process's")]
 pub struct CudaAllocator;
 
 // SAFETY: zeroing and copying are recorded as writes, which every later use is ordered after.
@@ -71,6 +72,7 @@ unsafe impl Allocator for CudaAllocator {
 /// the host. Its storages are on the CPU, and work like any other.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "CachingHostAllocator")]
+#[allow(clippy::exhaustive_structs, reason = "its state is the process's")]
 pub struct PinnedAllocator;
 
 /// Transfers keep a pinned storage alive through fences, so its block needs no record of uses.

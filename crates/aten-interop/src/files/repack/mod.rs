@@ -22,8 +22,7 @@ use super::{SaveOptions, TensorFile};
 /// and `[0-3]` or `[!0-3]` one of a set.
 ///
 /// ```
-/// use aten_interop::{Repack, open, save};
-/// use aten_native::{ScalarType, Tensor};
+/// use aten_interop::{Repack, ScalarType, Tensor, open, save};
 ///
 /// # #[cfg(feature = "safetensors")] {
 /// # let folder = tempfile::tempdir().unwrap();
@@ -36,7 +35,7 @@ use super::{SaveOptions, TensorFile};
 /// let weight = open(&path)?.get("fc.weight")?;
 /// assert_eq!((weight.sizes()?, weight.dtype()), (&[3, 2][..], ScalarType::BFloat16));
 /// # }
-/// # Ok::<(), aten_native::Error>(())
+/// # Ok::<(), aten_interop::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

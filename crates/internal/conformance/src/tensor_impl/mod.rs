@@ -32,8 +32,10 @@ impl Registers {
             return observed(self.snapshot(self.tensors.len() - 1));
         }
         if step.op() == "set_shrink_policy" {
-            let max_keep_bytes = step.get("max_keep_bytes")?;
-            ShrinkPolicy { keep_on_shrink: step.get("keep_on_shrink")?, max_keep_bytes }.install();
+            let mut policy = ShrinkPolicy::KEEP_ALL;
+            policy.keep_on_shrink = step.get("keep_on_shrink")?;
+            policy.max_keep_bytes = step.get("max_keep_bytes")?;
+            policy.install();
             self.has_set_shrink_policy = true;
             return Ok(json!({}));
         }

@@ -17,7 +17,7 @@ impl Registers {
                 counted(zeros, step.int("first")?)?
             }
             "nested_from_list" => {
-                Tensor::nested_in(&self.sources(step)?, step.get("dtype")?, self.device)?
+                Tensor::nested_with(&self.sources(step)?, step.get("dtype")?, self.device)?
             }
             "nested_from_buffer" => Tensor::nested_from_buffer(src()?, &nested_layout(step)?)?,
             "nested_from_padded" => Tensor::nested_from_padded(src()?, &packed()?, PadSide::Right)?,
