@@ -101,5 +101,9 @@ pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {
         "a nested tensor comes apart along dimension 0, not {dim}; use select for the others"
     );
     let base = dense_view(tensor, Strided::default())?;
-    collect(layout.components(), |component| Ok(base.view_with(component)))
+    // A layout's components are valid, and a loop without a way out builds each view in place.
+    let mut views = vec_with_capacity(layout.count())?;
+    views
+        .extend(layout.components().map(|component| base.view_with(component.unwrap_or_default())));
+    Ok(views)
 }
