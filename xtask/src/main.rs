@@ -3,11 +3,13 @@
 
 mod bench;
 mod ci;
+mod fuzz;
 mod gpu_bundle;
 mod interop;
 mod ptx;
 mod python;
 mod release;
+mod sanitize;
 mod standin;
 
 use std::path::Path;
@@ -43,6 +45,10 @@ enum Task {
     GpuBundle,
     /// Compile the CUDA kernels to PTX, and assemble that for several GPUs.
     Ptx(ptx::Options),
+    /// Fuzz the operators and the parsers under AddressSanitizer.
+    Fuzz(fuzz::Options),
+    /// Look for races and memory faults with loom, ThreadSanitizer and AddressSanitizer.
+    Sanitize(sanitize::Options),
     /// Run a command with the stand-in as its CUDA driver.
     Standin(standin::Options),
 }
@@ -59,6 +65,8 @@ fn main() -> Result<()> {
         Task::PythonLint => python::lint(&shell),
         Task::GpuBundle => gpu_bundle::run(&shell),
         Task::Ptx(options) => ptx::run(&shell, &options),
+        Task::Fuzz(options) => fuzz::run(&shell, &options),
+        Task::Sanitize(options) => sanitize::run(&shell, &options),
         Task::Standin(options) => standin::run(&shell, &options),
     }
 }

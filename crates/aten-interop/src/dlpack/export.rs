@@ -69,7 +69,8 @@ pub unsafe fn export_for_stream<F: Form>(tensor: &Tensor, stream: isize) -> Resu
 /// It is neither on the CPU nor on CUDA.
 #[doc(alias = "__dlpack_device__")]
 pub fn device_of(tensor: &Tensor) -> Result<DLDevice> {
-    dtype::export_device(tensor.device())
+    // The consumer follows the pointer, so no subclass has a say in where it leads.
+    dtype::export_device(tensor.storage()?.device())
 }
 
 /// # Safety
@@ -100,7 +101,8 @@ unsafe fn lend<F: Form>(tensor: &Tensor, stream: isize) -> Result<Managed<F>> {
     let managed = F::new(dl_tensor, read_only, F::our_deleter())?;
     let content = (dl_tensor, if read_only { DLPACK_FLAG_BITMASK_READ_ONLY } else { 0 });
     // SAFETY: the caller vouches for the stream.
-    let loan = tensor.device().is_cuda().then(|| unsafe { Loan::new(pinned.storage(), stream) });
+    let loan =
+        pinned.storage().device().is_cuda().then(|| unsafe { Loan::new(pinned.storage(), stream) });
     let loan = loan.transpose()?;
 
     let export = Box::new(Export { managed, content, dims, loan, tensor: tensor.clone(), pinned });

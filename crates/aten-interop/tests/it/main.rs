@@ -13,5 +13,6 @@ mod files {
 }
 
 mod dlpack;
+mod hostile;
 #[cfg(feature = "ndarray")]
 mod ndarray;

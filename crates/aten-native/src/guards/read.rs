@@ -78,7 +78,8 @@ impl<T: Element> StridedReadGuard<T> {
         Ok(Self { lease: lease.clone(), first, layout })
     }
 
-    /// The positions, without going over an expanded dimension again and again.
+    /// The positions, without going over an expanded dimension again and again. Where they would
+    /// still repeat for very long, it is every position from the first to the last instead.
     fn distinct_positions(&self) -> Result<impl Iterator<Item = usize> + use<T>> {
         let (sizes, strides) = (self.sizes(), self.strides());
         let sizes: Vec<_> = sizes
@@ -86,8 +87,13 @@ impl<T: Element> StridedReadGuard<T> {
             .zip(strides)
             .map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size })
             .collect();
-        let count = layout::numel(&sizes)? as usize;
-        Ok(Positions::new(&sizes, strides, count))
+        let (count, span) =
+            (layout::numel(&sizes)?, self.layout.storage_length()? - self.layout.offset());
+        // Such a layout overlaps itself, so its lease is shared and nobody writes the gaps.
+        if count > span.max(1 << 24) {
+            return Ok(Positions::new(&[span], &[1], span as usize));
+        }
+        Ok(Positions::new(&sizes, strides, count as usize))
     }
 
     /// The size of each dimension.

@@ -110,8 +110,10 @@ fn masked_layout(padded: &Tensor, mask: &Tensor, side: PadSide) -> Result<Nested
     let is_exact = dtype == ScalarType::Bool || dtype.is_integral();
     ensure!(is_exact, Dtype, "a mask is bool or integers, not {dtype}");
     let (marks, width) = (mask.to_dtype(ScalarType::Bool)?.to_vec::<bool>()?, own[1] as usize);
+    let is_whole = (own[0] as usize).checked_mul(width) == Some(marks.len());
+    ensure!(is_whole, Shape, "the mask claims sizes {own:?}, and has {} elements", marks.len());
     let lengths = collect((0..own[0] as usize).map(Ok), |index| {
-        let row = marks.get(index * width..(index + 1) * width).unwrap_or_default();
+        let row = &marks[index * width..][..width];
         let length = row.iter().filter(|&&mark| mark).count();
         let kept = if side == PadSide::Left { &row[row.len() - length..] } else { &row[..length] };
         ensure!(

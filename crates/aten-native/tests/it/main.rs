@@ -5,6 +5,7 @@ mod collating;
 mod factories;
 mod guards;
 mod hooks;
+mod hostile;
 mod messages;
 mod nested;
 mod pitfalls;

@@ -67,7 +67,34 @@ struct Gradients {
 #[derive(Default)]
 struct PlainMeta(Mutex<Gradients>);
 
+impl Gradients {
+    fn move_into(&mut self, tensors: &mut Vec<TensorImpl>) {
+        tensors.extend(self.backward.take());
+        tensors.extend(std::mem::take(&mut self.forward).into_values());
+    }
+}
+
+/// A gradient can have one of its own, and dropping a long chain by recursion would overflow the
+/// stack.
+impl Drop for PlainMeta {
+    fn drop(&mut self) {
+        let mut pending = Vec::new();
+        self.0.get_mut().move_into(&mut pending);
+        while let Some(mut grad) = pending.pop() {
+            if let Some(next) = Self::held_only_by(&mut grad) {
+                next.0.get_mut().move_into(&mut pending);
+            }
+        }
+    }
+}
+
 impl PlainMeta {
+    fn held_only_by(tensor: &mut TensorImpl) -> Option<&mut Self> {
+        let extra = Arc::get_mut(tensor.extra.as_mut()?)?;
+        let meta: &mut dyn Any = Arc::get_mut(extra.autograd.as_mut()?)?;
+        meta.downcast_mut()
+    }
+
     fn check_gradient(&self, tensor: &TensorImpl, grad: &TensorImpl) -> Result<()> {
         let is_own =
             grad.autograd_meta().is_some_and(|meta| std::ptr::addr_eq(Arc::as_ptr(meta), self));

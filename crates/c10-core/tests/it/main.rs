@@ -3,6 +3,7 @@
 mod autograd;
 mod caffe2;
 mod dispatcher;
+mod hostile;
 mod key_transitions;
 mod leases;
 mod subclasses;

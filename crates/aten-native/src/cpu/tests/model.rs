@@ -93,7 +93,7 @@ impl Random {
         let start = CANARY + self.below(2) * self.below(LINE);
         let len = start + numel as usize * dtype.item_size() + CANARY;
         let lines = (0..len.div_ceil(LINE)).map(|_| Line(std::array::from_fn(|_| self.bits())));
-        Buffer { lines: lines.collect(), start, dtype }
+        Buffer { lines: lines.collect(), start, end: len - CANARY, dtype }
     }
 }
 
@@ -110,19 +110,54 @@ unsafe impl bytemuck::Zeroable for Line {}
 // SAFETY: as above.
 unsafe impl bytemuck::Pod for Line {}
 
-#[derive(Clone, PartialEq)]
 pub struct Buffer {
     lines: Vec<Line>,
     start: usize,
+    end: usize,
     pub dtype: ScalarType,
 }
 
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        Self { lines: self.with_canaries().to_vec(), ..*self }
+    }
+}
+
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        self.with_canaries() == other.with_canaries()
+    }
+}
+
+#[cfg(asan)]
+unsafe extern "C" {
+    safe fn __asan_poison_memory_region(start: *const u8, len: usize);
+    safe fn __asan_unpoison_memory_region(start: *const u8, len: usize);
+}
+
 impl Buffer {
+    /// Has AddressSanitizer report a kernel that so much as reads a canary.
+    fn forbid_canaries(&self) {
+        #[cfg(asan)]
+        for canary in [0..self.start, self.end..size_of_val(&self.lines[..])] {
+            let start = self.lines.as_ptr().cast::<u8>().wrapping_add(canary.start);
+            __asan_poison_memory_region(start, canary.len());
+        }
+    }
+
+    fn with_canaries(&self) -> &[Line] {
+        #[cfg(asan)]
+        __asan_unpoison_memory_region(self.lines.as_ptr().cast(), size_of_val(&self.lines[..]));
+        &self.lines
+    }
+
     pub fn dst(&mut self) -> Dst {
+        self.forbid_canaries();
         Dst::new(self.lines.as_mut_ptr().cast::<u8>().wrapping_add(self.start), self.dtype)
     }
 
     pub fn src(&self) -> Src {
+        self.forbid_canaries();
         Src::new(self.lines.as_ptr().cast::<u8>().wrapping_add(self.start), self.dtype)
     }
 

@@ -14,6 +14,10 @@ const SUMMARY_THRESHOLD: i64 = 1000;
 const EDGE_ITEMS: usize = 3;
 const LINE_WIDTH: usize = 80;
 const DEFAULT_PRECISION: usize = 4;
+/// No `f64` has more decimals than this, and the formatter panics on far more.
+const MAX_PRECISION: usize = 1074;
+/// At a high rank even a summary is vast. Beyond this many numbers, only the sizes are shown.
+const MAX_SHOWN: u64 = 1 << 16;
 
 /// How one dimension is shown.
 #[derive(Clone, Copy)]
@@ -86,6 +90,9 @@ impl Tensor {
         }
         let summarise = layout.numel() > SUMMARY_THRESHOLD;
         let dims: Vec<_> = layout.sizes().iter().map(|&size| Shown::of(size, summarise)).collect();
+        if dims.iter().map(|shown| shown.count as u64).product::<u64>() > MAX_SHOWN {
+            return Ok(None);
+        }
         let values = compare::scalars(&self.0.view_with(edges(layout, &dims)?))?;
         Ok(Some(nested_lists(&numbers::cells(&values, precision), &dims, "tensor(".len())))
     }
@@ -124,7 +131,7 @@ impl Tensor {
         precision: usize,
         with_layout: bool,
     ) -> fmt::Result {
-        let count = self.size(0).unwrap_or(0);
+        let count = self.size(0).unwrap_or(0).max(0);
         let shown = Shown::of(count, count.max(self.numel().unwrap_or(0)) > SUMMARY_THRESHOLD);
         let component = |place: usize| {
             let index = if shown.is_cut && place >= EDGE_ITEMS {
@@ -150,7 +157,7 @@ impl Tensor {
     fn print(&self, f: &mut fmt::Formatter<'_>, with_layout: bool) -> fmt::Result {
         // Looking at a tensor is not something that a tracing mode should record.
         let _unseen = modes::exclude(DispatchKeySet::PYTHON);
-        let precision = f.precision().unwrap_or(DEFAULT_PRECISION);
+        let precision = f.precision().unwrap_or(DEFAULT_PRECISION).min(MAX_PRECISION);
         let write = if self.0.is_nested() { Self::write_nested } else { Self::write_dense };
         write(self, f, precision, with_layout)
     }

@@ -96,7 +96,8 @@ pub fn arange(world: &mut World, input: &mut Input) {
     if let Some(tensor) = world.judge(("arange", &(start, end, step, dtype)), result, is_valid, &[])
     {
         let count = if (distance > 0) == (step > 0) { steps } else { 0 };
-        let values = (0..count).map(|nth| (i128::from(start) + nth * i128::from(step)) as Bits);
+        let values =
+            (0..count).map(|nth| (i128::from(start) + nth * i128::from(step)) as u64 as Bits);
         world.keep_new(
             tensor,
             &[vec![count as i64]],
