@@ -5,6 +5,7 @@ mod collating;
 mod factories;
 mod guards;
 mod hooks;
+#[cfg(not(miri))]
 mod hostile;
 mod messages;
 mod nested;

@@ -279,7 +279,7 @@ fn a_gradient_that_is_replaced_can_look_at_its_successor() -> Result<()> {
 fn a_long_chain_of_gradients_is_dropped_without_recursion() -> Result<()> {
     let mut chain = tensor(&[1f32], &[1]);
     let plain = chain.clone();
-    for link in 0..50_000 {
+    for link in 0..if cfg!(miri) { 50 } else { 50_000 } {
         let grad = std::mem::replace(&mut chain, plain.clone());
         if link % 2 == 0 { chain.set_grad(Some(grad)) } else { chain.set_fw_grad(0, grad, false) }?;
     }
