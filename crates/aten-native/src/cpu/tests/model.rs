@@ -113,6 +113,7 @@ unsafe impl bytemuck::Pod for Line {}
 pub struct Buffer {
     lines: Vec<Line>,
     start: usize,
+    #[cfg_attr(not(asan), expect(dead_code))]
     end: usize,
     pub dtype: ScalarType,
 }

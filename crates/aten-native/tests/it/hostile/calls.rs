@@ -113,7 +113,7 @@ pub const OF_TWO: &[(&str, OfTwo)] = calls! { (x, y)
     changed(x, |x| x.set_storage_(y.storage()?, 1, [2, 3], None));
     changed(x, |x| x.set_grad(Some(y.clone())));
     Tensor::nested(&[x.clone(), y.clone()]);
-    Tensor::nested_in(&[x.clone(), y.clone()], Long, Device::CPU);
+    Tensor::nested_with(&[x.clone(), y.clone()], Long, Device::CPU);
     x.pack_(&[y.clone(), y.clone()]);
     x.pad_(y, 0, Left);
     x.with_rows(y);

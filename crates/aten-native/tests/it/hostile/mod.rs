@@ -165,7 +165,7 @@ fn a_subclass_cannot_send_the_cpu_kernels_to_another_device() -> Result<()> {
     let dst = plain();
     dst.index_copy_(0, &counting([2]), &zeros)?;
     assert_eq!(values(&dst), [0; 6]);
-    assert_eq!(values(&Tensor::nested_in(&[zeros], ScalarType::Long, Device::CPU)?), [0; 6]);
+    assert_eq!(values(&Tensor::nested_with(&[zeros], ScalarType::Long, Device::CPU)?), [0; 6]);
     Ok(())
 }
 

@@ -65,7 +65,7 @@ fn with_keys(tensor: Tensor, keys: DispatchKeySet) -> Tensor {
     altered(tensor, |old| {
         let mut new = TensorImpl::new(old.storage()?.clone(), keys, old.dtype());
         new.copy_generic_metadata_from(old);
-        new.set_subclass(old.any_subclass().cloned());
+        new.set_subclass(old.dyn_subclass().cloned());
         *old = new;
         Ok(())
     })
@@ -93,7 +93,9 @@ fn strings() -> Storage {
     strings.storage().unwrap().clone()
 }
 
-pub fn oddities() -> Vec<(&'static str, fn() -> Tensor)> {
+type Make = fn() -> Tensor;
+
+pub fn oddities() -> Vec<(&'static str, Make)> {
     vec![
         ("a plain tensor", plain),
         ("a list", || counting([3])),

@@ -104,7 +104,7 @@ pub fn pack(world: &mut World, input: &mut Input) {
 
     if input.one_in(2) || !is_small(total) {
         let (result, excuses) =
-            (Tensor::nested_in(&tensors, dtype, Device::CPU), world.excuses(None, &tensors));
+            (Tensor::nested_with(&tensors, dtype, Device::CPU), world.excuses(None, &tensors));
         if let Some(got) = world.judge(("nested", &(arguments, dtype)), result, can_pack, &excuses)
         {
             assert!(got.is_contiguous());
