@@ -18,6 +18,8 @@ pub const NESTING: usize = 256;
 pub const PICKLE_STEPS: usize = 50 * TENSORS;
 /// Bytes of all tensor names together, once the keys of nested containers are joined.
 pub const NAME_BYTES: u64 = 1 << 28;
+/// Sizes of one nested tensor in a checkpoint: its components times their rank.
+pub const NESTED_SIZES: u64 = 1 << 26;
 /// How far data can inflate. No deflate stream exceeds it, so a greater claim is a lie.
 pub const INFLATION: u64 = 1032;
 

@@ -160,6 +160,7 @@ impl Global {
             (Self::Jagged, &[options]) => Content::Jagged(Box::new(jagged(heap, options)?)),
             _ => bail!(Format, "a global is called with arguments that it does not take"),
         };
+        content.check_components()?;
         Ok(heap.new_tensor(content))
     }
 }

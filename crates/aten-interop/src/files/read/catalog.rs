@@ -6,6 +6,7 @@ use c10_core::{Error, ErrorKind, Result, ScalarType, Strided, ensure};
 
 use super::blob::Blob;
 use super::nested::{Jagged, Nested};
+use crate::files::limits;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -74,6 +75,22 @@ pub enum Content {
 }
 
 impl Content {
+    /// Holds a nested tensor's matrices to the limit, as they are built in memory.
+    pub fn check_components(&self) -> Result<()> {
+        let (count, rank) = match self {
+            Self::Nested(it) => (&it.offsets, it.sizes.layout.sizes().last().map_or(0, |&it| it)),
+            Self::Jagged(it) => (&it.offsets, it.values.layout.rank() as i64),
+            Self::Dense(_) | Self::Foreign(_) => return Ok(()),
+        };
+        let (count, limit) = (count.layout.numel(), limits::NESTED_SIZES);
+        ensure!(
+            (count as u64).saturating_mul(rank.max(1) as u64) <= limit,
+            Format,
+            "{count} components of rank {rank} are above the limit of {limit} sizes"
+        );
+        Ok(())
+    }
+
     /// The views that it is made of, the one with its elements first.
     pub fn views(&self) -> impl Iterator<Item = &View> {
         let views = match self {

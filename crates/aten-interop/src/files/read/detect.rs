@@ -50,8 +50,9 @@ pub fn read(source: &Arc<Source>, shard_access: Option<Access>) -> Result<Catalo
 #[cfg(feature = "_zip")]
 fn read_zip(source: &Arc<Source>) -> Result<Result<Catalog, &'static str>> {
     let members = super::archive::members(source)?;
-    let has = |suffix| members.keys().any(|name| name.ends_with(suffix));
-    if has("data.pkl") || has_checkpoint_extension(source) && !has(".npy") {
+    let has_pickle = members.keys().any(|name| name.rsplit('/').next() == Some("data.pkl"));
+    let has_arrays = members.keys().any(|name| name.ends_with(".npy"));
+    if has_pickle || has_checkpoint_extension(source) && !has_arrays {
         #[cfg(feature = "checkpoint")]
         return crate::files::checkpoint::read(source, &members).map(Ok);
         #[cfg(not(feature = "checkpoint"))]

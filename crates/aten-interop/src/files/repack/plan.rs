@@ -170,10 +170,7 @@ impl<'a> Item<'a> {
     fn records(&self) -> Result<Vec<Record<'a>>> {
         let (file, info, name) = (self.file, self.info, self.name());
         if let (Some(nested), Some(dtype)) = (&self.nested, self.dtype) {
-            let order: Vec<_> = self.order[1..].iter().map(|dim| dim - 1).collect();
-            let parts =
-                nested.unbind(0)?.into_iter().map(|it| Part::of_tensor(it.permute(&order)?));
-            return Record::packed(name, dtype, order.len(), parts.collect::<Result<_>>()?);
+            return Record::of_nested(name, &nested.permute(&self.order)?, dtype);
         }
         let (dtype, sizes, part) = match info.content() {
             Content::Foreign(foreign) => {

@@ -46,9 +46,7 @@ impl<'a> Record<'a> {
     pub fn of_tensor(name: &str, tensor: &Tensor, keep_column_major: bool) -> Result<Vec<Self>> {
         ensure!(!tensor.device().is_meta(), Device, "a meta tensor has no data to save");
         if tensor.is_nested() {
-            let parts = tensor.unbind(0)?.into_iter().map(Part::of_tensor);
-            let rank = tensor.dim() as usize - 1;
-            return Self::packed(name, tensor.dtype(), rank, parts.collect::<Result<_>>()?);
+            return Self::of_nested(name, tensor, tensor.dtype());
         }
         let mut part = tensor.clone();
         let mut column_major = false;
@@ -64,6 +62,16 @@ impl<'a> Record<'a> {
         Ok(vec![Self { column_major, ..record }])
     }
 
+    /// `name.values`, cast to `dtype`, and `name.sizes`.
+    pub fn of_nested(name: &str, tensor: &Tensor, dtype: ScalarType) -> Result<Vec<Self>> {
+        let pieces = match tensor.is_contiguous() {
+            true => vec![tensor.packed_values()?],
+            false => tensor.unbind(0)?,
+        };
+        let parts = pieces.into_iter().map(Part::of_tensor).collect::<Result<_>>()?;
+        Ok(vec![Self::values(name, dtype, parts)?, Self::sizes(name, tensor.nested_sizes()?)?])
+    }
+
     /// `name.values` and `name.sizes`, for components that all have `rank` dimensions.
     pub fn packed(
         name: &str,
@@ -71,9 +79,8 @@ impl<'a> Record<'a> {
         rank: usize,
         parts: Vec<Part<'a>>,
     ) -> Result<Vec<Self>> {
-        let sizes = Self::sizes_matrix(name, rank, &parts)?;
-        let (name, len) = (format!("{name}{VALUES_SUFFIX}"), total_numel(&parts)?);
-        Ok(vec![Self::new(name, Stored::Known(dtype), vec![len], parts)?, sizes])
+        let sizes = Self::sizes(name, sizes_matrix(rank, &parts)?)?;
+        Ok(vec![Self::values(name, dtype, parts)?, sizes])
     }
 
     /// The zero-padded `name`, and `name.sizes`.
@@ -83,7 +90,7 @@ impl<'a> Record<'a> {
         rank: usize,
         mut parts: Vec<Part<'a>>,
     ) -> Result<Vec<Self>> {
-        let sizes = Self::sizes_matrix(name, rank, &parts)?;
+        let sizes = Self::sizes(name, sizes_matrix(rank, &parts)?)?;
         let longest = |dim: usize| parts.iter().map(|part| part.sizes[dim]).max().unwrap_or(0);
         let padded: Vec<_> =
             [parts.len() as i64].into_iter().chain((0..rank).map(longest)).collect();
@@ -92,12 +99,14 @@ impl<'a> Record<'a> {
         Ok(vec![Self::new(name.to_owned(), Stored::Known(dtype), padded, parts)?, sizes])
     }
 
-    fn sizes_matrix(name: &str, rank: usize, parts: &[Part<'_>]) -> Result<Self> {
-        let sizes = vec![parts.len() as i64, rank as i64];
-        let rows: Vec<i64> = parts.iter().flat_map(|part| &part.sizes).copied().collect();
-        let matrix = Part::of_tensor(Tensor::from_vec(rows, &sizes)?)?;
-        let dtype = Stored::Known(ScalarType::Long);
-        Self::new(format!("{name}{SIZES_SUFFIX}"), dtype, sizes, vec![matrix])
+    fn values(name: &str, dtype: ScalarType, parts: Vec<Part<'a>>) -> Result<Self> {
+        let sizes = vec![total_numel(&parts)?];
+        Self::new(format!("{name}{VALUES_SUFFIX}"), Stored::Known(dtype), sizes, parts)
+    }
+
+    fn sizes(name: &str, matrix: Tensor) -> Result<Self> {
+        let (dtype, part) = (Stored::Known(ScalarType::Long), Part::of_tensor(matrix)?);
+        Self::new(format!("{name}{SIZES_SUFFIX}"), dtype, part.sizes.clone(), vec![part])
     }
 
     /// The dtype in which its data is moved.
@@ -112,6 +121,11 @@ impl<'a> Record<'a> {
     pub fn bytes(&self) -> u64 {
         (self.numel as u64).saturating_mul(self.moved_as().item_size() as u64)
     }
+}
+
+fn sizes_matrix(rank: usize, parts: &[Part<'_>]) -> Result<Tensor> {
+    let rows: Vec<i64> = parts.iter().flat_map(|part| &part.sizes).copied().collect();
+    Tensor::from_vec(rows, [parts.len() as i64, rank as i64])
 }
 
 fn total_numel(parts: &[Part<'_>]) -> Result<i64> {

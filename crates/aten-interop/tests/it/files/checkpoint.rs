@@ -122,6 +122,10 @@ fn nesting_and_expansion_are_limited() {
     let within = |levels: usize| [tensor(), b"\x85".repeat(levels)].concat();
     assert_eq!(names(&open(checkpoint(&scratch, &[&within(256)])).unwrap())[0].len(), 511);
 
+    let offsets = view(b"K\x00", b"J\x00\x00\x00\x08", b"K\x00");
+    let sizes = view(b"K\x00", b"K\x01K\x01", b"K\x01K\x01");
+    let call = b"ctorch._utils\n_rebuild_nested_tensor\n(";
+    let many_components = [&call[..], &tensor(), &sizes, &sizes, &offsets, b"tR"].concat();
     // Each level holds the one below twice.
     let doubling = b"2\x86".repeat(200);
     let long_key = [&b"}X\x00\x00\x10\x00"[..], &[b'k'; 1 << 20], &tensor(), b"s"].concat();
@@ -129,6 +133,7 @@ fn nesting_and_expansion_are_limited() {
         (within(257), "nesting"),
         (within(100_000), "nesting"),
         (b"(".repeat(100_000), "nesting"),
+        (many_components, "components of rank 1 are above the limit"),
         (b"]2a".to_vec(), "holds itself"),
         ([tensor(), doubling.clone()].concat(), "limit of 1000000 tensors"),
         ([long_key, b"2\x86".repeat(9)].concat(), "its names are above the limit"),
