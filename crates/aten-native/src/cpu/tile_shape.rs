@@ -13,7 +13,7 @@ use super::axes::{Axis, Widths};
 /// A run in the source, whose last line is not all used.
 const SRC_RUN_COST: f32 = 1.0;
 /// A run in the destination, whose last line is held back.
-const DST_RUN_COST: f32 = 2.0;
+const DST_RUN_COST: f32 = 6.0;
 /// A run in the destination that no tile goes on with, whose last line cannot be streamed.
 const SWEEP_COST: f32 = 4.0;
 const TILE_COST: f32 = 20.0;
