@@ -46,9 +46,7 @@ impl TensorGeometry {
 
     fn of<I: Int + Into<SymInt>>(strided: &Strided<I>) -> Result<Self> {
         let symbolic: Strided<SymInt> = strided.try_map(|part| Ok(part.clone().into()))?;
-        let (sizes, strides) = (symbolic.sizes(), symbolic.strides());
-        let is_plain =
-            !sizes.iter().chain(strides).chain([&symbolic.offset()]).any(SymInt::is_symbolic);
+        let is_plain = !symbolic.is_symbolic();
         let plain = is_plain.then(|| symbolic.try_map(Int::guard_int)).transpose()?;
         Ok(Self { numel: symbolic.numel(), symbolic, plain })
     }

@@ -1,6 +1,6 @@
 //! Access to device data for a kernel of the user's own.
 
-use aten_geometry::can_use_32bit_index_math;
+use aten_geometry::{can_use_32bit_index_math, overlap};
 use aten_nested::NestedTensorImpl;
 use c10_core::{Lease, Result, ScalarType, Strided, TensorImpl, ensure};
 
@@ -56,7 +56,7 @@ impl KernelGuard {
         ensure!(device == wanted, Device, "the tensor is on {device}, but the stream on {wanted}");
         let lease = Lease::new(match access {
             Access::Read => region.shared(),
-            Access::Write => crate::tensor::check_distinct(layout).map(|()| region.exclusive())?,
+            Access::Write => overlap::check_writable(layout).map(|()| region.exclusive())?,
         })?;
         uses::order(&[(lease.owner(), access)], stream)?;
         Ok(Self { lease, stream: stream.clone(), access, dtype, layout: layout.clone() })

@@ -18,7 +18,7 @@
 use aten_geometry::{overlap, view};
 use c10_core::{Device, Result, ScalarType, Storage, Strided, TensorImpl, bail, ensure};
 
-use crate::tensor::{empty, storage_bytes};
+use crate::tensor::empty;
 
 /// The number of dimensions.
 ///
@@ -180,7 +180,7 @@ fn commit(tensor: &mut TensorImpl, storage: Storage, layout: Strided) -> Result<
     let old = tensor.storage()?;
     let (own, other, is_new) = (old.device(), storage.device(), !old.is_alias_of(&storage));
     ensure!(own == other, Device, "a tensor on {own} cannot take a storage on {other}");
-    storage.grow_to(storage_bytes(&layout, tensor.dtype())?)?;
+    storage.grow_to(layout.storage_bytes(tensor.dtype().item_size())?)?;
     if is_new {
         tensor.set_storage(storage)?;
     }

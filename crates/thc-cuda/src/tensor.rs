@@ -4,7 +4,7 @@ use aten_geometry::overlap::{self, Overlap};
 use aten_geometry::plan::CopyPlan;
 use c10_core::{
     Allocator, Device, Error, ErrorKind, OperatorLeases, Result, ScalarType, Storage, Strided,
-    TensorImpl, TypeMeta, ensure,
+    TensorImpl, ensure,
 };
 
 use crate::{CudaAllocator, leased};
@@ -16,7 +16,7 @@ use crate::{CudaAllocator, leased};
 #[doc(alias = "empty_cuda")]
 pub fn empty(sizes: &[i64], dtype: ScalarType, device: Device) -> Result<TensorImpl> {
     let layout = Strided::contiguous(sizes)?;
-    let data = CudaAllocator.allocate(device, storage_bytes(&layout, dtype.into())?)?;
+    let data = CudaAllocator.allocate(device, layout.storage_bytes(dtype.item_size())?)?;
     TensorImpl::dense(Storage::resizable(data, &CudaAllocator), dtype.into(), layout)
 }
 
@@ -33,7 +33,7 @@ pub fn copy(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     let (written, read) = ((to.storage(), scalar_type(dst)?), (from.storage(), scalar_type(src)?));
     let (dst_layout, src_layout) = (dst.strided()?, src.strided()?);
     let plan = CopyPlan::new(dst_layout, src_layout)?;
-    check_distinct(dst_layout)?;
+    overlap::check_writable(dst_layout)?;
     ensure!(
         !written.0.is_alias_of(read.0)
             || overlap::share_memory(
@@ -58,20 +58,4 @@ pub(crate) fn scalar_type(tensor: &TensorImpl) -> Result<ScalarType> {
     let dtype = tensor.dtype();
     let unknown = || Error::new(ErrorKind::Dtype, format!("{dtype} cannot live on a CUDA device"));
     dtype.scalar_type().ok_or_else(unknown)
-}
-
-pub(crate) fn storage_bytes(layout: &Strided, dtype: TypeMeta) -> Result<usize> {
-    let length = usize::try_from(layout.storage_length()?).ok();
-    length.and_then(|length| length.checked_mul(dtype.item_size())).ok_or_else(|| {
-        Error::new(ErrorKind::Overflow, format!("the bytes of {dtype} with {layout:?} overflow"))
-    })
-}
-
-pub(crate) fn check_distinct(written: &Strided) -> Result<()> {
-    ensure!(
-        overlap::overlaps_itself(written) == Overlap::No,
-        Overlap,
-        "a tensor with {written:?} may overlap itself, so it cannot be written; copy it first"
-    );
-    Ok(())
 }

@@ -15,10 +15,11 @@ mod solver;
 
 use std::ops::Range;
 
+use c10_core::bail;
 use solver::{Solver, Term, Terms, extended_gcd};
 
 use crate::index_width::reach;
-use crate::{Strided, layout};
+use crate::{Result, Strided, layout};
 
 /// The answer to a question about overlap. Treat `TooHard` as `Yes` to be safe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -107,6 +108,23 @@ fn search_itself(layout: &Strided) -> Overlap {
         inner_reach += axis.most * axis.step;
     }
     Overlap::No
+}
+
+/// Refuses a destination in which two indices may share a position.
+#[inline]
+#[doc(hidden)]
+pub fn check_writable(layout: &Strided) -> Result<()> {
+    match overlaps_itself(layout) {
+        Overlap::No => Ok(()),
+        Overlap::Yes => bail!(
+            Overlap,
+            "the destination, with {layout:?}, has elements that share memory; write to a copy of it"
+        ),
+        Overlap::TooHard => bail!(
+            Overlap,
+            "the destination, with {layout:?}, is too tangled to rule out overlap; write to a copy of it"
+        ),
+    }
 }
 
 /// Whether some byte belongs to both of two views of one storage, whose elements have the given

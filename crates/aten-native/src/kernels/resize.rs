@@ -7,7 +7,7 @@ use c10_core::{
 };
 
 use super::factories::given_layout;
-use super::transfer::{check_fits, device_of, dtype_of, storage_bytes};
+use super::transfer::{check_fits, device_of, dtype_of};
 
 #[inline]
 pub(crate) fn resize_(
@@ -21,7 +21,7 @@ pub(crate) fn resize_(
     }
     tensor.check_can_set_shape()?;
     let new = Strided::with_format(sizes, format.unwrap_or_default())?.with_offset(old.offset())?;
-    tensor.storage()?.grow_to(storage_bytes(&new, dtype_of(tensor)?)?)?;
+    tensor.storage()?.grow_to(new.storage_bytes(dtype_of(tensor)?.item_size())?)?;
     tensor.set_strided(new)
 }
 
@@ -83,7 +83,7 @@ fn adopt(tensor: &mut TensorImpl, storage: &Storage, layout: Strided) -> Result<
     let (own, other) = (device_of(tensor)?, storage.device());
     ensure!(own == other, Device, "a tensor on `{own}` cannot take a storage on `{other}`");
     tensor.check_can_set_shape()?;
-    storage.grow_to(storage_bytes(&layout, dtype_of(tensor)?)?)?;
+    storage.grow_to(layout.storage_bytes(dtype_of(tensor)?.item_size())?)?;
     tensor.set_storage(storage.clone())?;
     tensor.set_strided(layout)
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+pub(crate) use aten_geometry::overlap::check_writable;
 use aten_geometry::overlap::{self, Overlap, Status};
 use aten_geometry::plan::CopyPlan;
 use aten_geometry::view;
@@ -59,21 +60,9 @@ pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
     Ok(Operand { region: tensor.region()?, dtype: dtype_of(tensor)? })
 }
 
-/// The size of the smallest storage that holds `layout`.
-#[inline]
-pub(crate) fn storage_bytes(layout: &Strided, dtype: ScalarType) -> Result<usize> {
-    let bytes =
-        |elements: i64| isize::try_from(elements).ok()?.checked_mul(dtype.item_size() as isize);
-    // An empty layout needs no bytes, but its offset must have an address too.
-    match (bytes(layout.storage_length()?), bytes(layout.offset())) {
-        (Some(nbytes), Some(_)) => Ok(nbytes as usize),
-        _ => bail!(Overflow, "{dtype} with {layout:?} needs more bytes than can be addressed"),
-    }
-}
-
 /// Checks now what every access would check later.
 pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage) -> Result<()> {
-    let (needed, nbytes) = (storage_bytes(layout, dtype)?, storage.nbytes());
+    let (needed, nbytes) = (layout.storage_bytes(dtype.item_size())?, storage.nbytes());
     ensure!(
         needed <= nbytes,
         OutOfRange,
@@ -85,7 +74,8 @@ pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage)
 /// A new tensor of zeros.
 #[inline(always)]
 pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
-    let (nbytes, allocator) = (storage_bytes(&layout, dtype)?, engine::allocator(device)?);
+    let (nbytes, allocator) =
+        (layout.storage_bytes(dtype.item_size())?, engine::allocator(device)?);
     let storage = Storage::resizable(allocator.allocate(device, nbytes)?, allocator);
     TensorImpl::dense(storage, dtype.into(), layout)
 }
@@ -96,7 +86,7 @@ pub(crate) fn allocate_sym(
     dtype: ScalarType,
     device: Device,
 ) -> Result<TensorImpl> {
-    if !layout.sizes().iter().chain(layout.strides()).any(SymInt::is_symbolic) {
+    if !layout.is_symbolic() {
         return allocate(layout.try_map(c10_core::Int::guard_int)?, dtype, device);
     }
     ensure!(
@@ -122,7 +112,8 @@ pub(crate) unsafe fn produce(
     (layout, dtype, device): (Strided, ScalarType, Device),
     write: impl FnOnce(Operand<'_>, &Strided) -> Result<()>,
 ) -> Result<TensorImpl> {
-    let (nbytes, allocator) = (storage_bytes(&layout, dtype)?, engine::allocator(device)?);
+    let (nbytes, allocator) =
+        (layout.storage_bytes(dtype.item_size())?, engine::allocator(device)?);
     let data = match engine.is_trusted() {
         // SAFETY: the caller's. If `write` fails, the block is dropped unseen.
         true => unsafe { allocator.allocate_uninit(device, nbytes) }?,
@@ -177,22 +168,6 @@ pub(crate) fn readable_beside<'a>(
         return Ok(src);
     }
     packed_copy(&src, from.dtype, from.device()).map(Cow::Owned)
-}
-
-/// Refuses a destination in which two indices may share a position.
-#[inline]
-pub(crate) fn check_writable(layout: &Strided) -> Result<()> {
-    match overlap::overlaps_itself(layout) {
-        Overlap::No => Ok(()),
-        Overlap::Yes => bail!(
-            Overlap,
-            "the destination, with {layout:?}, has elements that share memory; write to a copy of it"
-        ),
-        Overlap::TooHard => bail!(
-            Overlap,
-            "the destination, with {layout:?}, is too tangled to rule out overlap; write to a copy of it"
-        ),
-    }
 }
 
 /// Whether two layouts of the same sizes give each index the same position.

@@ -8,7 +8,6 @@ use c10_core::{
 use thc_cuda::{KernelGuard, PinnedAllocator, Stream};
 
 use super::Tensor;
-use crate::kernels::transfer::storage_bytes;
 use crate::ops;
 
 /// # CUDA
@@ -77,6 +76,6 @@ impl Tensor {
 }
 
 fn pinned(layout: Strided, dtype: ScalarType) -> Result<TensorImpl> {
-    let data = PinnedAllocator.allocate(Device::CPU, storage_bytes(&layout, dtype)?)?;
+    let data = PinnedAllocator.allocate(Device::CPU, layout.storage_bytes(dtype.item_size())?)?;
     TensorImpl::dense(Storage::resizable(data, &PinnedAllocator), dtype.into(), layout)
 }

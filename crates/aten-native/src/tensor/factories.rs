@@ -200,7 +200,7 @@ impl Tensor {
         owner: impl Any + Send + Sync,
     ) -> Result<Self> {
         let tensor = layout_of(sizes.as_ref(), strides, 0).and_then(|layout| {
-            let nbytes = transfer::storage_bytes(&layout, dtype)?;
+            let nbytes = layout.storage_bytes(dtype.item_size())?;
             ensure!(nbytes == 0 || !data.is_null(), InvalidArgument, "the pointer is null");
             // SAFETY: the caller's.
             let data = unsafe {

@@ -41,3 +41,14 @@ fn key_sets_change_in_place() {
     keys ^= DispatchKeySet::LAZY_VALUES;
     assert_eq!(keys.to_string(), "{Conjugate, ZeroTensor}");
 }
+
+#[test]
+fn a_layout_counts_its_bytes_or_refuses() -> Result<()> {
+    assert_eq!(Strided::new(&[2, 3], &[10, 1], 5)?.storage_bytes(4)?, 72);
+    assert_eq!(Strided::new(&[0], &[1], 5)?.storage_bytes(4)?, 0);
+    for (size, offset, item_size) in [(1 << 61, 0, 4), (0, 1 << 61, 4), (1, 0, usize::MAX)] {
+        let refusal = Strided::new(&[size], &[1], offset)?.storage_bytes(item_size).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::Overflow);
+    }
+    Ok(())
+}

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use super::layout;
-use crate::{Error, ErrorKind, Int, MAX_RANK, MemoryFormat, Result, bail, ensure};
+use crate::{Error, ErrorKind, Int, MAX_RANK, MemoryFormat, Result, SymInt, bail, ensure};
 
 const INLINE_RANK: usize = 5;
 
@@ -205,6 +205,35 @@ impl<I: Int> Strided<I> {
         Strided::from_fn(self.rank(), convert(&self.offset)?, |dim| {
             Ok((convert(&self.sizes()[dim])?, convert(&self.strides()[dim])?))
         })
+    }
+}
+
+impl Strided {
+    /// [`storage_length`](Self::storage_length) in bytes, for elements of `item_size`.
+    ///
+    /// # Errors
+    /// That, or the offset in bytes, is above `isize::MAX`.
+    #[inline]
+    #[doc(alias = "computeStorageNbytes")]
+    pub fn storage_bytes(&self, item_size: usize) -> Result<usize> {
+        let bytes = |elements: i64| {
+            isize::try_from(elements).ok()?.checked_mul(isize::try_from(item_size).ok()?)
+        };
+        // An empty layout needs no bytes, but its offset must have an address too.
+        match (bytes(self.storage_length()?), bytes(self.offset)) {
+            (Some(nbytes), Some(_)) => Ok(nbytes as usize),
+            _ => bail!(
+                Overflow,
+                "{item_size}-byte elements with {self:?} need more bytes than can be addressed"
+            ),
+        }
+    }
+}
+
+impl Strided<SymInt> {
+    /// Whether a size, a stride or the offset is symbolic.
+    pub fn is_symbolic(&self) -> bool {
+        self.dims.iter().chain([&self.offset]).any(SymInt::is_symbolic)
     }
 }
 

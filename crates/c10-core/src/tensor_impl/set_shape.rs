@@ -30,8 +30,7 @@ impl TensorImpl {
         strided: Strided<SymInt>,
         format: Option<MemoryFormat>,
     ) -> Result<()> {
-        let (sizes, strides, offset) = (strided.sizes(), strided.strides(), strided.offset());
-        if !sizes.iter().chain(strides).chain([&offset]).any(SymInt::is_symbolic) {
+        if !strided.is_symbolic() {
             return self.set_strided(strided.try_map(SymInt::guard_int)?);
         }
         self.set_strided(Strided::default())?;
