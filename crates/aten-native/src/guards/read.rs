@@ -4,11 +4,13 @@ use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
+use aten_geometry::view;
 use c10_core::{
     Access, Element, Lease, MemoryFormat, Result, ScalarType, Strided, TensorImpl, ensure, layout,
 };
 
 use super::positions::Positions;
+use crate::kernels::views::collect;
 
 /// Elements with any strides, which nobody can write while this lives.
 /// [`Tensor::read_strided`](crate::Tensor::read_strided) makes one.
@@ -141,6 +143,48 @@ impl<T: Element> StridedReadGuard<T> {
     pub fn as_slice(&self) -> Option<&[T]> {
         // SAFETY: as in `get`, for each element of the slice.
         self.raw_slice().map(|slice| unsafe { slice.as_ref() })
+    }
+
+    /// One part for each slice along `dim`, without that dimension. The parts share this guard's
+    /// lease, which ends when the last is dropped.
+    ///
+    /// # Errors
+    /// The dimension is out of range. The guard is dropped then, as by any refused split.
+    pub fn unbind(self, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::unbind(&self.layout, dim)?, |part| part)
+    }
+
+    /// Parts of `size` along `dim`. The last may be smaller.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or `size` is not positive.
+    pub fn split(self, size: i64, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::split(&self.layout, size, dim)?, |part| part)
+    }
+
+    /// At most `chunks` parts of equal size along `dim`. The last may be smaller.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or `chunks` is not positive.
+    pub fn chunk(self, chunks: i64, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::chunk(&self.layout, chunks, dim)?, |part| part)
+    }
+
+    /// Parts of the given sizes along `dim`.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or the sizes do not add up to its size.
+    pub fn split_with_sizes(self, sizes: impl AsRef<[i64]>, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::split_with_sizes(&self.layout, sizes.as_ref(), dim)?, |part| part)
+    }
+
+    /// `pieces` take only indices of this guard, which the caller gives up.
+    pub(super) fn parts<G>(
+        &self,
+        pieces: impl ExactSizeIterator<Item = Result<Strided>>,
+        wrap: impl Fn(Self) -> G,
+    ) -> Result<Vec<G>> {
+        collect(pieces, |piece| Self::part(&self.lease, piece).map(&wrap))
     }
 
     #[inline]

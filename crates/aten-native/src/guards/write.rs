@@ -9,7 +9,6 @@ use c10_core::{Element, Result, Strided, TensorImpl};
 
 use super::StridedReadGuard;
 use crate::kernels::transfer::check_writable;
-use crate::kernels::views::collect;
 
 /// Elements with any strides, which nobody else can touch while this lives.
 /// [`Tensor::write_strided`](crate::Tensor::write_strided) makes one.
@@ -28,6 +27,15 @@ use crate::kernels::views::collect;
 /// });
 /// assert_eq!(matrix.to_vec::<i32>()?, [1, 2, 3, 1, 2, 3]);
 /// # Ok::<(), aten_native::Error>(())
+/// ```
+///
+/// It can be lent as a read guard, but that gives no parts, which would outlive the loan:
+///
+/// ```compile_fail,E0507
+/// fn parts(guard: &aten_native::StridedWriteGuard<f32>) {
+///     let lent: &aten_native::StridedReadGuard<f32> = guard;
+///     lent.unbind(0);
+/// }
 /// ```
 pub struct StridedWriteGuard<T> {
     /// Its lease is exclusive, and no two indices, here or in another part, share a position.
@@ -93,6 +101,14 @@ impl<T: Element> StridedWriteGuard<T> {
         self.parts(view::unbind(&self.elements.layout, dim)?)
     }
 
+    /// Parts of `size` along `dim`. The last may be smaller.
+    ///
+    /// # Errors
+    /// The dimension is out of range, or `size` is not positive.
+    pub fn split(self, size: i64, dim: i64) -> Result<Vec<Self>> {
+        self.parts(view::split(&self.elements.layout, size, dim)?)
+    }
+
     /// At most `chunks` parts of equal size along `dim`. The last may be smaller.
     ///
     /// # Errors
@@ -111,11 +127,8 @@ impl<T: Element> StridedWriteGuard<T> {
 
     /// `pieces` take each index of this guard at most once, and the caller gives the guard up.
     fn parts(&self, pieces: impl ExactSizeIterator<Item = Result<Strided>>) -> Result<Vec<Self>> {
-        collect(pieces, |piece| {
-            let elements = StridedReadGuard::part(&self.elements.lease, piece)?;
-            // SAFETY: different indices have different positions, so the pieces are disjoint.
-            Ok(unsafe { Self::assume_exclusive(elements) })
-        })
+        // SAFETY: different indices have different positions, so the pieces are disjoint.
+        self.elements.parts(pieces, |elements| unsafe { Self::assume_exclusive(elements) })
     }
 }
 

@@ -28,6 +28,28 @@ impl Tensor {
         Self::wrap(ops::CONTIGUOUS.call((&self.0, format)))
     }
 
+    /// An alias if each element lies at a multiple of its size, else a copy in which it does.
+    ///
+    /// Guards refuse misaligned memory, and a file may put a tensor at any address. So this is the
+    /// step between a mapped weight and [`read`](Self::read), and it copies only where it must.
+    ///
+    /// ```
+    /// use aten_native::{ScalarType, Storage, Tensor};
+    /// let bytes = Storage::from_owner(&[0, 7, 7, 9, 9][1..]);
+    /// let weight = Tensor::from_storage(bytes, ScalarType::Short, 0, [2], None)?;
+    /// assert_eq!(*weight.aligned()?.read::<i16>()?, [0x0707, 0x0909]);
+    /// # Ok::<(), aten_native::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn aligned(&self) -> Result<Self> {
+        match self.storage() {
+            Ok(storage) if !storage.is_aligned_to(self.dtype().item_size()) => self.deep_clone(),
+            _ => Ok(self.clone()),
+        }
+    }
+
     /// A copy of the data, with the dimensions in the same order. This is PyTorch's `clone`.
     ///
     /// # Errors

@@ -72,3 +72,49 @@ fn bool_bytes_are_checked_by_guards_and_tolerated_by_operators() -> Result<()> {
     assert!(flags.select(0, 1)?.item::<bool>()? && flags.select(0, 1)?.is_scalar_tensor_true()?);
     Ok(())
 }
+
+#[test]
+fn the_parts_of_a_read_guard_are_the_views_and_keep_its_lease() -> Result<()> {
+    let base = counting([2, 5]);
+    let guard = || base.read_strided::<i64>();
+    for (parts, views) in [
+        (guard()?.unbind(1)?, base.unbind(1)?),
+        (guard()?.split(2, 1)?, base.split(2, 1)?),
+        (guard()?.chunk(2, -1)?, base.chunk(2, -1)?),
+        (guard()?.split_with_sizes([0, 2], 0)?, base.split_with_sizes([0, 2], 0)?),
+    ] {
+        let parts = parts.iter().map(|part| part.iter().copied().collect::<Vec<_>>());
+        assert_eq!(parts.collect::<Vec<_>>(), views.iter().map(values).collect::<Vec<_>>());
+    }
+    assert!(guard()?.split(0, 1).is_err());
+    let last = guard()?.unbind(0)?.pop();
+    assert_eq!(refusal(base.fill_(0)), ErrorKind::Busy);
+    drop(last);
+    base.fill_(0)
+}
+
+#[test]
+fn a_write_guard_splits_into_panels() -> Result<()> {
+    let base = counting([2, 3]);
+    for (number, mut panel) in (1..).zip(base.write_strided::<i64>()?.split(2, 1)?) {
+        panel.iter_mut().for_each(|element| *element = number);
+    }
+    assert_eq!(values(&base), [1, 1, 2, 1, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn aligned_copies_only_what_a_guard_would_refuse() -> Result<()> {
+    static BYTES: [u8; 12] = [1; 12];
+    for start in 0..4 {
+        let storage = Storage::from_owner(&BYTES[start..]);
+        let dense = Tensor::from_storage(storage, ScalarType::Int, 0, [2], None)?;
+        let nested = Tensor::nested_from_buffer(&dense, &NestedLayout::from_lengths(&[2], &[])?)?;
+        let is_readable = dense.read::<i32>().is_ok();
+        assert_eq!(dense.aligned()?.is_alias_of(&dense), is_readable);
+        assert_eq!(nested.aligned()?.is_alias_of(&dense), is_readable);
+        assert_eq!(*dense.aligned()?.read::<i32>()?, [0x0101_0101; 2]);
+        assert_eq!(*nested.aligned()?.rows()?.read::<i32>()?, [0x0101_0101; 2]);
+    }
+    Ok(())
+}

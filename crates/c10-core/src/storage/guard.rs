@@ -30,7 +30,7 @@ impl Lease {
         ensure!(
             first.is_aligned(),
             Misaligned,
-            "the data is not aligned for `{name}`; take the guard on a copy, such as `deep_clone` makes"
+            "the data is not aligned for `{name}`; take the guard on a copy, such as `aligned` makes"
         );
         Ok((lease, first))
     }

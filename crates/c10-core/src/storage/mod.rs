@@ -128,6 +128,12 @@ impl Storage {
         self.0.table.inspect(|data| !data.as_ptr().is_null() && data.nbytes() > 0)
     }
 
+    /// Whether the address of the first byte is a multiple of `nbytes`. Adopted memory, such as a
+    /// part of a mapped file, can start anywhere.
+    pub fn is_aligned_to(&self, nbytes: usize) -> bool {
+        self.0.table.inspect(|data| data.as_ptr().addr().is_multiple_of(nbytes))
+    }
+
     /// Whether the block was adopted with an owner of type `T`. That is how a back end tells its
     /// own kinds of memory, such as pinned host memory.
     pub fn is_owned_by<T: Any>(&self) -> bool {
