@@ -1,9 +1,10 @@
 //! Making nested tensors, and asking about them.
 
 use aten_nested::{NestedLayout, NestedTensorImpl};
-use c10_core::{Device, Result, ScalarType, TensorImpl, bail, ensure};
+use c10_core::{Device, Element, Result, ScalarType, TensorImpl, bail, ensure};
 
 use super::Tensor;
+use crate::kernels::factories::vec_with_capacity;
 use crate::kernels::nested::{layout_of, views};
 use crate::ops;
 
@@ -50,6 +51,28 @@ impl Tensor {
     #[doc(alias = "_nested_tensor_from_tensor_list")]
     pub fn nested_with(tensors: &[Self], dtype: ScalarType, device: Device) -> Result<Self> {
         Self::wrap(ops::PACK.call((Self::as_impls(tensors), dtype, device)))
+    }
+
+    /// A nested tensor on the CPU whose components are copies of `lists`, each of rank 1.
+    ///
+    /// ```
+    /// let ids = aten_native::Tensor::nested_from_slices(&[vec![5i64, 6, 7], vec![8]])?;
+    /// assert_eq!(ids.to_padded(0)?.to_vec::<i64>()?, [5, 6, 7, 8, 0, 0]);
+    /// # Ok::<(), aten_native::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn nested_from_slices<T: Element>(lists: &[impl AsRef<[T]>]) -> Result<Self> {
+        let packed = || {
+            let mut lengths = vec_with_capacity(lists.len())?;
+            lengths.extend(lists.iter().map(|list| list.as_ref().len() as i64));
+            let layout = NestedLayout::from_lengths(&lengths, &[])?;
+            let mut values = vec_with_capacity(layout.numel())?;
+            lists.iter().for_each(|list| values.extend_from_slice(list.as_ref()));
+            Self::nested_from_buffer(&Self::from_vec(values, [layout.numel()])?, &layout)
+        };
+        packed().map_err(|error| error.in_operation("nested_from_slices"))
     }
 
     /// Like [`nested`](Self::nested), but writes into this tensor, and gives the batch as a view.

@@ -114,3 +114,13 @@ fn meta_tensors_have_shapes_and_no_data() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn slices_of_any_lengths_make_a_nested_tensor() -> Result<()> {
+    let batch = Tensor::nested_from_slices(&[&[][..], &[1u8, 2, 3], &[4]])?;
+    assert_eq!(batch.nested_sizes()?.to_vec::<i64>()?, [0, 3, 1]);
+    assert_eq!(batch.rows()?.to_vec::<u8>()?, [1, 2, 3, 4]);
+    let none = Tensor::nested_from_slices(&Vec::<Vec<f32>>::new())?;
+    assert_eq!((none.size(0)?, none.dtype()), (0, ScalarType::Float));
+    Ok(())
+}
