@@ -3,7 +3,17 @@
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::python;
+
+const LIBRARY: &str = "crates/internal/bench/runner/run.py";
+const ENCODER: &str = "crates/examples/embed/python/compare_encoders.py";
+
 pub fn run(shell: &Shell, arguments: &[String]) -> Result<()> {
-    let python = crate::python::with_torch(shell)?;
-    Ok(cmd!(shell, "{python} crates/internal/bench/runner/run.py {arguments...}").quiet().run()?)
+    let (python, runner, arguments) = match arguments {
+        [first, rest @ ..] if first == "embed" => {
+            (python::with_transformers(shell)?, ENCODER, rest)
+        }
+        _ => (python::with_torch(shell)?, LIBRARY, arguments),
+    };
+    Ok(cmd!(shell, "{python} {runner} {arguments...}").quiet().run()?)
 }

@@ -3,10 +3,11 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
 const TORCH: &str = "2.14.1";
+const TORCH_ENV: &str = "torch-env";
 const TORCH_CPU_WHEELS: &str = "https://download.pytorch.org/whl/cpu";
 const LIBRARIES: [&str; 3] = ["numpy>=2.1", "safetensors>=0.8", "packaging"];
 const LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
@@ -22,7 +23,7 @@ pub fn with_torch(shell: &Shell) -> Result<PathBuf> {
         return Ok(python.into());
     }
     let contents = format!("torch {TORCH} {LIBRARIES:?}");
-    environment(shell, "torch-env", &contents, |prefix| {
+    environment(shell, TORCH_ENV, &contents, |prefix| {
         if cmd!(shell, "micromamba --version").quiet().output().is_ok() {
             let packages = format!("python=3.13 pytorch-cpu={TORCH} numpy pip");
             let packages = packages.split(' ');
@@ -38,6 +39,17 @@ pub fn with_torch(shell: &Shell) -> Result<PathBuf> {
         pip_install(shell, prefix, &LIBRARIES)
     })
     .context("cannot install PyTorch; set TORCH_PYTHON to a Python with torch, numpy, safetensors")
+}
+
+/// Like [`with_torch`], with transformers too. An environment of the user's is never changed.
+pub fn with_transformers(shell: &Shell) -> Result<PathBuf> {
+    let python = with_torch(shell)?;
+    if cmd!(shell, "{python} -c 'import transformers'").quiet().ignore_stderr().run().is_err() {
+        let prefix = target_dir(shell).join(TORCH_ENV);
+        ensure!(python.starts_with(&prefix), "install transformers for {}", python.display());
+        pip_install(shell, &prefix, &["transformers>=5"])?;
+    }
+    Ok(python)
 }
 
 /// Runs ruff and mypy on every Python file in the repository.

@@ -3,6 +3,8 @@
 Run it with a Python that has torch and numpy. Environment: PEERS_CACHE (where the peers are built;
 default: target/peers), CXX, RUSTFLAGS. Exits with 1 if a contestant fails or its check differs
 from libtorch's. A missed target is printed, and is no failure.
+
+`cargo xtask bench embed` times the sentence encoder beside transformers instead.
 """
 
 from __future__ import annotations

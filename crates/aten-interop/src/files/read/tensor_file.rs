@@ -32,7 +32,7 @@ pub fn open(path: impl AsRef<Path>) -> Result<TensorFile> {
 /// Like [`open`], but maps the file, so that its tensors are views of it without a copy.
 ///
 /// Those tensors are read-only, keep the mapping alive, and are misaligned if the file has them
-/// so: operators take them as they are, and `deep_clone` gives a writable, aligned copy. Data that
+/// so: operators take them as they are, and [`Tensor::aligned`] readies one for a guard. Data that
 /// is compressed or in the other byte order is read, as by [`open`].
 ///
 /// # Safety
