@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import platform
 import re
 import statistics
 import subprocess
@@ -134,10 +133,11 @@ def slots(lengths: list[int], batch: int) -> int:
 def report(
     args: argparse.Namespace, lengths: list[int], times: dict[str, float], difference: float
 ) -> str:
+    cpu = torch.cpu.get_capabilities()
     lines = [
         f"{Path(args.model).name} on {len(lengths)} texts of {min(lengths)} to "
-        f"{max(lengths)} tokens, in batches of {args.batch}, on {args.threads} threads "
-        f"({platform.machine()}, {torch.backends.cpu.get_cpu_capability()}).",
+        f"{max(lengths)} tokens, in batches of {args.batch}, on {args.threads} threads: "
+        f"{cpu['cpu_name']} with {torch.backends.cpu.get_cpu_capability()}.",
         f"PyTorch {torch.__version__}, transformers {transformers.__version__}; the median of "
         f"{args.rounds} rounds. No value differs by more than {difference:.1e}.",
         "",
