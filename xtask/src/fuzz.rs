@@ -33,16 +33,17 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     for target in if options.targets.is_empty() { &all } else { &options.targets } {
         // What a run finds is kept here, and the next run goes on from it.
         let corpus = shell.create_dir(format!("{PACKAGE}/corpus/{target}"))?;
-        let (samples, length) = match target.as_str() {
-            "operators" => (None, ["-max_len=400", "-len_control=0"]),
-            _ => (Some(SAMPLES), ["-max_len=16384", "-len_control=100"]),
+        let (samples, tuning) = match target.as_str() {
+            // With so many features, the entropic schedule takes most of the time for itself.
+            "operators" => (None, "-max_len=400 -len_control=0 -entropic=0"),
+            _ => (Some(SAMPLES), "-max_len=16384"),
         };
         cmd!(shell, "cargo +nightly fuzz run --fuzz-dir {PACKAGE} --target-dir {build}")
             .args(["--codegen-units", "16", target])
             .arg(corpus)
             .args(samples)
             .args(["--", &format!("-max_total_time={seconds}"), "-timeout=60"])
-            .args(length)
+            .args(tuning.split(' '))
             .args(&options.libfuzzer)
             .run()?;
     }

@@ -32,6 +32,13 @@ impl Piece {
         are_valid(&self.sizes) && self.strides.iter().chain([&self.offset]).all(|&each| each >= 0)
     }
 
+    /// Like [`is_valid`](Self::is_valid), but a stride that is never taken may be negative.
+    pub fn can_be_given(&self) -> bool {
+        let mut axes = self.sizes.iter().zip(&self.strides);
+        let goes_back = axes.any(|(&size, &stride)| size > 1 && stride < 0);
+        are_valid(&self.sizes) && self.offset >= 0 && !(goes_back && numel(&self.sizes) > 0)
+    }
+
     pub fn position(&self, index: &[i64]) -> i128 {
         let in_range = |(index, &size): (&i64, _)| (0..size).contains(index);
         assert!(index.len() == self.sizes.len() && index.iter().zip(&self.sizes).all(in_range));

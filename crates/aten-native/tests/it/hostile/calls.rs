@@ -62,6 +62,7 @@ pub const OF_ONE: &[(&str, OfOne)] = calls! { (x)
     x.contiguous();
     x.contiguous_in(ChannelsLast);
     x.deep_clone();
+    x.aligned();
     x.empty_like();
     x.to_dtype(Half);
     x.to_device(Device::CPU);

@@ -4,11 +4,11 @@ use aten_native::{ErrorKind, MemoryFormat, ScalarType, Tensor};
 
 use super::factories::{can_follow, element};
 use super::nested::scattered;
-use super::view_model::View;
+use super::view_model::{Meaning, View};
 use crate::allocator::unlimited;
 use crate::input::Input;
 use crate::shape::{Piece, is_small, numel, tabulate};
-use crate::world::{World, can_cast, cast, is_lazy, list_of, overlaps_itself};
+use crate::world::{World, can_cast, cast, is_lazy, list_of, overlaps_itself, positions_of};
 
 pub fn is_small_tensor(tensor: &Tensor) -> bool {
     is_small(tensor.numel().unwrap())
@@ -79,11 +79,18 @@ pub fn copy(world: &mut World, input: &mut Input) {
                 && to.sizes() == from.sizes()
         }
     };
-    let is_itself = dst.is_alias_of(&src)
-        && (dst.dtype(), &to.pieces, is_lazy(&src)) == (src.dtype(), &from.pieces, false);
-    let is_valid =
-        fits && can_cast(src.dtype(), dst.dtype()) && (is_itself || !overlaps_itself(&dst));
+    let is_alias = dst.is_alias_of(&src) && dst.dtype() == src.dtype() && !is_lazy(&src);
+    let is_same = is_alias && to.pieces == from.pieces;
+    let stays = |meaning: &Meaning| {
+        let origins = tabulate(&meaning.sizes, |at| from.pieces[0].position(&(meaning.source)(at)));
+        origins == positions_of(&dst)
+    };
+    // A copy of each element onto itself moves nothing, and so may ignore overlap and guards.
+    let is_itself = is_same || (is_alias && broadcast.iter().flatten().any(stays));
+    let overlaps = overlaps_itself(&dst);
+    let is_valid = fits && can_cast(src.dtype(), dst.dtype()) && (is_itself || !overlaps);
     let mut excuses = world.excuses(Some(&dst), [&src]);
+    excuses.extend((overlaps && !is_same).then_some(ErrorKind::Overlap));
     let are_dense = dst.is_non_overlapping_and_dense() && src.is_non_overlapping_and_dense();
     excuses.extend((dst.is_alias_of(&src) && are_dense).then_some(ErrorKind::Overlap));
     let call = ("copy_", &(dst.as_impl(), src.as_impl()) as _);

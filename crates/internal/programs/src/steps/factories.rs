@@ -49,12 +49,13 @@ pub fn filled(world: &mut World, input: &mut Input) {
 fn strided(world: &mut World, input: &mut Input, sizes: &[i64], dtype: ScalarType) {
     let piece = Piece::new(sizes, &input.strides(sizes), 0);
     let result = Tensor::empty_strided(sizes, &piece.strides, dtype, Device::CPU);
-    let is_valid = piece.is_valid() || (are_valid(sizes) && numel(sizes) == 0);
+    let is_valid = piece.can_be_given();
     if let Some(tensor) = world.judge(("empty_strided", &piece), result, is_valid, &[]) {
         assert_eq!(
             tensor.storage().unwrap().nbytes() as i128,
-            piece.bytes_needed(dtype.item_size())
+            Piece::of(&tensor).bytes_needed(dtype.item_size())
         );
+        assert!(Piece::of(&tensor) == piece || !piece.is_valid());
         keep_zeros(world, tensor);
     }
 }

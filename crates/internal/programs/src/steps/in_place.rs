@@ -8,7 +8,7 @@ use super::factories::suits;
 use super::view_model::View;
 use super::views;
 use crate::input::Input;
-use crate::shape::{Piece, are_valid, numel};
+use crate::shape::{Piece, are_valid};
 use crate::world::{World, is_lazy};
 
 /// Runs `change` on an alias of `tensor`, and gives that alias unless it is refused.
@@ -76,14 +76,13 @@ pub fn set(world: &mut World, input: &mut Input) {
         // With the strides that it has, the storage does not grow.
         excuses
             .extend((Piece::of(&tensor).strides == piece.strides).then_some(ErrorKind::OutOfRange));
-        let is_empty = are_valid(&sizes) && numel(&sizes) == 0 && piece.offset >= 0;
         let change =
             |it: &mut Tensor| it.set_storage_(storage, piece.offset, &sizes, Some(&piece.strides));
         let got = changed(
             world,
             ("set_storage_", &piece),
             &tensor,
-            (piece.is_valid() || is_empty, &excuses),
+            (piece.can_be_given(), &excuses),
             change,
         );
         (piece, got)
