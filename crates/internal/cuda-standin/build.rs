@@ -1,4 +1,5 @@
 //! Compiles the stand-in, with the workspace's `.cu` files as host C++, into `libcuda.so`.
+#![forbid(unsafe_code)]
 
 use std::env;
 use std::path::Path;

@@ -1,4 +1,5 @@
 //! Prints the folder that holds the stand-in, for `cargo xtask standin`.
+#![forbid(unsafe_code)]
 
 use std::process::ExitCode;
 

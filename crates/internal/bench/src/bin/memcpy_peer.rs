@@ -1,4 +1,5 @@
 //! The yardstick: a plain `memcpy` that moves as many bytes as the workload does.
+#![forbid(unsafe_code)]
 
 use std::hint::black_box;
 

@@ -1,4 +1,5 @@
 //! Reads cases on standard input, and prints what each step observes. See `FORMAT.md`.
+#![forbid(unsafe_code)]
 
 use std::error::Error;
 use std::io::{self, BufRead, BufWriter, Write};
