@@ -11,7 +11,7 @@ use super::kernels::{Block, KernelSet};
 use super::lookahead::Lookahead;
 use super::pass::{split_block, transposes};
 use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline, crowds_a_set};
-use super::row_stream::{LONG_ROW, RowStream};
+use super::row_stream::{LONG_ROW, RowStream, in_reading_order};
 use super::tiling::Tiling;
 use super::{Dst, Src, threads};
 
@@ -129,7 +129,8 @@ impl Engine {
 
     /// Shares out whole rows if they are short, and otherwise elements.
     unsafe fn stream_rows(&self, rows: &RowStream, axes: &[Axis], at: Cursor, traffic: usize) {
-        let (row, at) = (axes[0], &at);
+        // Cut in the destination's order, each share would read a few bytes of every page.
+        let (axes, row, at) = (&in_reading_order(axes), axes[0], &at);
         let unit = if row.size * row.dst < LONG_ROW { row.size } else { 1 };
         self.share(axes::numel(axes) / unit, unit * traffic, &|units| {
             axes::for_each_box(axes, *at, units.start * unit..units.end * unit, &mut |part, at| {

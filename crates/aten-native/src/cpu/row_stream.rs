@@ -36,6 +36,16 @@ static LINES: [usize; PIECE * MAX_STEP / LINE] = {
 #[repr(align(64))]
 struct Buffer(#[expect(dead_code, reason = "kernels use it by pointer")] [u128; PIECE + 1]);
 
+/// The same rows in the order of the source. Streamed writes can go anywhere, so the reads get to
+/// go in order.
+pub(super) fn in_reading_order(axes: &[Axis]) -> Axes {
+    let mut axes = Axes::from_slice(axes);
+    if let Some((_row, outer)) = axes.split_first_mut() {
+        outer.sort_unstable_by_key(|axis| axis.src.wrapping_sub(1));
+    }
+    axes
+}
+
 pub(super) struct RowStream {
     streamer: unsafe fn(&Stream),
     /// The kernels that a piece goes through, each with the steps of its loop.
@@ -79,10 +89,8 @@ impl RowStream {
     /// # Safety
     /// As for a kernel, and a fence follows.
     pub unsafe fn run(&self, axes: &[Axis], at: Cursor) {
+        let axes = in_reading_order(axes);
         let Some((&row, outer)) = axes.split_first() else { return };
-        // Streamed writes can go anywhere, so the reads get to go in order.
-        let mut outer = Axes::from_slice(outer);
-        outer.sort_unstable_by_key(|axis| axis.src.wrapping_sub(1));
         let (&rows, rest) = outer.split_first().unwrap_or((&Axis::ONCE, &[]));
         let span = row.size * row.src;
         let distance = match rows.src {

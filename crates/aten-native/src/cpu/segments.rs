@@ -9,7 +9,7 @@ use super::axes::{self, Axis, Cursor};
 use super::engine::Engine;
 use super::kernels::{Block, BlockFn};
 use super::pipeline::Conversion;
-use super::row_stream::{LONG_ROW, RowStream};
+use super::row_stream::{LONG_ROW, RowStream, in_reading_order};
 use super::{Dst, Src, Value};
 
 /// About how much one of several interleaved segments writes before the next has its turn.
@@ -50,6 +50,14 @@ fn common_outer_size(plan: &SegmentPlan) -> Option<usize> {
     let outer = |index| plan.dims(index).last().map(|dim| (dim.size, dim.dst_stride));
     let first = outer(0).filter(|_| !plan.has_distinct_writes())?;
     (1..plan.segments().len()).all(|index| outer(index) == Some(first)).then_some(first.0 as usize)
+}
+
+/// How a segment's elements are numbered, which must be the same for all of its parts.
+#[derive(Clone, Copy, PartialEq)]
+enum Numbering {
+    AsPlanned,
+    /// Streamed rows go in the order of the source, so that a part reads whole pages.
+    Any,
 }
 
 /// What it takes to copy from sources of one dtype, or to fill.
@@ -111,7 +119,7 @@ impl<'a> Mover<'a> {
             let end = segment.end as usize;
             let part = range.start.saturating_sub(start)..range.end.min(end) - start;
             // SAFETY: the caller vouches for each segment.
-            unsafe { self.copy_part(index, segment, part) };
+            unsafe { self.copy_part(index, segment, part, Numbering::Any) };
             start = end;
         }
     }
@@ -123,16 +131,21 @@ impl<'a> Mover<'a> {
             for (index, segment) in self.plan.segments().iter().enumerate() {
                 let inner = self.plan.dims(index).iter().rev().skip(1);
                 let row: usize = inner.map(|dim| dim.size as usize).product();
+                let part = first * row..rows.end.min(first + band) * row;
                 // SAFETY: the caller vouches for each segment.
-                unsafe {
-                    self.copy_part(index, segment, first * row..rows.end.min(first + band) * row)
-                };
+                unsafe { self.copy_part(index, segment, part, Numbering::AsPlanned) };
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn copy_part(&mut self, index: usize, segment: &Segment, part: Range<usize>) {
+    unsafe fn copy_part(
+        &mut self,
+        index: usize,
+        segment: &Segment,
+        part: Range<usize>,
+        numbering: Numbering,
+    ) {
         let (src, route) = if segment.source == Segment::FILL {
             &self.fill
         } else {
@@ -148,7 +161,13 @@ impl<'a> Mover<'a> {
         // SAFETY: the caller vouches for the segment.
         unsafe {
             if segment.first_dim != Segment::RUN {
-                let axes = route.conversion.widths.axes(self.plan.dims(index));
+                let mut axes = route.conversion.widths.axes(self.plan.dims(index));
+                if numbering == Numbering::Any
+                    && self.streams
+                    && RowStream::new(&route.conversion, &axes, at).is_some()
+                {
+                    axes = in_reading_order(&axes);
+                }
                 return axes::for_each_box(&axes, at, part, &mut |axes, at| {
                     self.copy_box(route, axes, at);
                 });

@@ -86,6 +86,29 @@ fn long_rows_match_at_every_step() {
 }
 
 #[test]
+fn rows_of_whole_lines_match_in_any_order_however_threads_cut_them() {
+    for seed in 0..60 {
+        let random = &mut Random(seed);
+        let [batch, heads, tokens] = [3, 5, 7].map(|most| 1 + random.below(most) as i64);
+        let (row, dtype) = (random.pick(&[32, 48, 64]), ScalarType::Float);
+        let sizes = [batch, heads, tokens, row];
+        let to = Strided::contiguous(&sizes).unwrap();
+        let from = Strided::new(&sizes, &[tokens * heads * row, row, heads * row, 1], 0).unwrap();
+        check_copy(random, &to, &from, (dtype, dtype));
+
+        let mut plan = SegmentPlan::builder(1, 0).unwrap();
+        plan.copy(0, &sizes, (to.strides(), 0), (from.strides(), 0)).unwrap();
+        let (before, src) = (operand(random, dtype, &to), operand(random, dtype, &from));
+        let (plan, mut expected) = (plan.finish(), before.clone());
+        expected.copy_naively(&to, &src, &from);
+        // SAFETY: the buffers are separate, and hold their layouts.
+        check(random, (&before, &expected), seed, |engine, dst| unsafe {
+            engine.copy_segments(&plan, dst.dst(), &[src.src()], &Value::of_element(0f32));
+        });
+    }
+}
+
+#[test]
 fn fills_may_overlap_themselves() {
     for seed in 0..200 {
         let random = &mut Random(seed);
