@@ -2,18 +2,18 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use triomphe::Arc;
+use crate::shared::Shared;
 
 /// How many times a tensor and its views have been changed in place. A clone shares the count.
 #[derive(Clone, Debug, Default)]
 #[doc(alias = "VariableVersion")]
-pub struct VersionCounter(Arc<AtomicU32>);
+pub struct VersionCounter(Shared<AtomicU32>);
 
 impl VersionCounter {
     /// A new counter that starts at `version`.
     #[inline]
     pub fn new(version: u32) -> Self {
-        Self(Arc::new(AtomicU32::new(version)))
+        Self(Shared::new(AtomicU32::new(version)))
     }
 
     /// The count.
@@ -31,6 +31,6 @@ impl VersionCounter {
 
     /// Whether both are handles to the same count.
     pub fn is_alias_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.0.address() == other.0.address()
     }
 }

@@ -17,7 +17,7 @@ pub fn view<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
         let message = format!("{base:?} has no view of sizes {sizes:?}; use reshape, which copies");
         Error::new(ErrorKind::Shape, message)
     }
-    try_view(base, sizes)?.ok_or_else(|| needs_copy(base, sizes))
+    restride(base, sizes, || Err(needs_copy(base, sizes)))
 }
 
 /// Like [`view`], but gives `None` where `reshape` has to copy.
@@ -27,9 +27,25 @@ pub fn view<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
 #[inline]
 #[doc(alias = "computeStride", alias = "reshape")]
 pub fn try_view<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Option<Strided<I>>> {
-    let inferred = missing_size(sizes, base.numel())?;
-    if base.rank() == 0 || base.numel().is(0)? {
-        return view_of_scalar_or_empty(base, &filled_in(sizes, inferred)).map(Some);
+    let mut is_view = true;
+    let layout = restride(base, sizes, || {
+        is_view = false;
+        Ok(())
+    })?;
+    Ok(is_view.then_some(layout))
+}
+
+/// The view, if there is one. Otherwise it calls `no_view`, and the strides mean nothing.
+#[inline(always)]
+fn restride<I: Int>(
+    base: &Strided<I>,
+    sizes: &[I],
+    no_view: impl FnOnce() -> Result<()>,
+) -> Result<Strided<I>> {
+    let numel = base.numel();
+    let inferred = missing_size(sizes, numel.clone())?;
+    if base.rank() == 0 || numel.is(0)? {
+        return view_of_scalar_or_empty(base, &filled_in(sizes, inferred));
     }
     let mut runs = Runs { axes: Axes::of(base), dims_left: base.rank() };
     let (mut run_length, mut run_stride) = runs.next()?;
@@ -49,8 +65,11 @@ pub fn try_view<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Option<Strided
         let stride = if fits { covered.times(&run_stride)? } else { 0.into() };
         covered = covered.times(size)?;
         Ok((size.clone(), stride))
-    })?;
-    Ok((fits && runs.dims_left == 0).then_some(view))
+    });
+    if view.is_ok() && !(fits && runs.dims_left == 0) {
+        no_view()?;
+    }
+    view
 }
 
 /// Walks a layout from its last dimension, in runs of evenly spaced elements. A view can divide a

@@ -36,19 +36,19 @@ impl Engine for Host {
     unsafe fn copy(&self, plan: &CopyPlan, dst: Operand<'_>, src: Operand<'_>) -> Result<()> {
         // SAFETY: the leases check the regions, in which the caller promises that the plan stays.
         unsafe {
-            let leases = OperatorLeases::acquire(&[dst.to_write(), src.to_read()])?;
-            raw::copy(plan, dst.dst(&leases), src.src(&leases));
+            OperatorLeases::scope(&[dst.to_write(), src.to_read()], |leases| {
+                raw::copy(plan, dst.dst(leases), src.src(leases));
+            })
         }
-        Ok(())
     }
 
     unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()> {
         // SAFETY: as in `copy`.
         unsafe {
-            let leases = OperatorLeases::acquire(&[dst.to_write()])?;
-            raw::fill(plan, dst.dst(&leases), value);
+            OperatorLeases::scope(&[dst.to_write()], |leases| {
+                raw::fill(plan, dst.dst(leases), value)
+            })
         }
-        Ok(())
     }
 
     unsafe fn copy_segments(

@@ -19,8 +19,26 @@ pub(crate) fn resize_(
     if format.is_none() && old.sizes().iter().eq(sizes) {
         return Ok(());
     }
+    // If the storage is large enough, there is only one step, which can be taken in place.
+    let (offset, item_size) = (old.offset(), dtype_of(tensor)?.item_size() as i64);
+    let numel = sizes.iter().try_fold(1i64, |count, &size| count.checked_mul(size));
+    let end = numel.and_then(|numel| numel.checked_add(offset)?.checked_mul(item_size));
+    let nbytes = tensor.storage()?.nbytes();
+    if format.is_none() && end.is_some_and(|end| end as u64 <= nbytes as u64) {
+        return tensor.set_sizes_contiguous(sizes);
+    }
+    grow_and_resize(tensor, sizes, format.unwrap_or_default(), offset)
+}
+
+#[inline(never)]
+fn grow_and_resize(
+    tensor: &mut TensorImpl,
+    sizes: &[i64],
+    format: MemoryFormat,
+    offset: i64,
+) -> Result<()> {
     tensor.check_can_set_shape()?;
-    let new = Strided::with_format(sizes, format.unwrap_or_default())?.with_offset(old.offset())?;
+    let new = Strided::with_format(sizes, format)?.with_offset(offset)?;
     tensor.storage()?.grow_to(new.storage_bytes(dtype_of(tensor)?.item_size())?)?;
     tensor.set_strided(new)
 }

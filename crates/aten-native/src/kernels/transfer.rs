@@ -55,7 +55,7 @@ pub(crate) fn common_device<'a>(
     Ok(first)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
     Ok(Operand { region: tensor.region()?, dtype: dtype_of(tensor)? })
 }
@@ -74,10 +74,10 @@ pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage)
 /// A new tensor of zeros.
 #[inline(always)]
 pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
-    let (nbytes, allocator) =
-        (layout.storage_bytes(dtype.item_size())?, engine::allocator(device)?);
-    let storage = Storage::resizable(allocator.allocate(device, nbytes)?, allocator);
-    TensorImpl::dense(storage, dtype.into(), layout)
+    let nbytes = layout.storage_bytes(dtype.item_size())?;
+    // This starts a device that needs it, so that it has a default allocator.
+    engine::allocator(device)?;
+    TensorImpl::dense(Storage::new(nbytes, device)?, dtype.into(), layout)
 }
 
 /// A new tensor, symbolic or not. Only the meta device has symbolic ones.

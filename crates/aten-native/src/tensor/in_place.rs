@@ -3,7 +3,8 @@
 use c10_core::dispatch::{Arguments, Operator};
 use c10_core::{MemoryFormat, Result, Storage, TensorImpl, VersionCounter};
 
-use super::Tensor;
+use super::{Tensor, dispatched};
+use crate::kernels::resize;
 use crate::ops;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -77,7 +78,11 @@ impl Tensor {
     fn resize_to(&mut self, sizes: &[i64], format: Option<MemoryFormat>) -> Result<()> {
         let bump = self.bump_unless_sizes_are(Some(sizes));
         self.change_with(&ops::RESIZE_, None, bump, |tensor| {
-            ops::RESIZE_.call((tensor, sizes, format))
+            if !ops::RESIZE_.goes_to_dense_default(tensor.keys()) {
+                return dispatched(|| ops::RESIZE_.call((tensor, sizes, format)));
+            }
+            resize::resize_(tensor, sizes, format)
+                .map_err(|error| error.in_operation(ops::RESIZE_.name()))
         })
     }
 

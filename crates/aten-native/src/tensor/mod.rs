@@ -19,6 +19,13 @@ use c10_core::{
 
 use crate::kernels::transfer::dtype_of;
 
+/// Keeps a call through the dispatcher out of the way of a method's inline path.
+#[cold]
+#[inline(never)]
+fn dispatched<R>(call: impl FnOnce() -> R) -> R {
+    call()
+}
+
 /// A view of elements in a [`Storage`]: dense with sizes and strides, or ragged.
 ///
 /// The operators have PyTorch's names and give PyTorch's results. Dimensions may count from the

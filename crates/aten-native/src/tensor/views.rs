@@ -5,16 +5,10 @@ use aten_geometry::view;
 use c10_core::dispatch::{Arguments, Operator, Output};
 use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure};
 
-use super::Tensor;
 use super::symint::lift;
+use super::{Tensor, dispatched};
 use crate::kernels::views::collect;
 use crate::ops;
-
-#[cold]
-#[inline(never)]
-fn dispatched<R>(call: impl FnOnce() -> R) -> R {
-    call()
-}
 
 impl Tensor {
     /// The layout, if `operator` would only run its dense kernel on it.
@@ -329,12 +323,15 @@ impl Tensor {
     /// A mode or a subclass refuses.
     #[inline]
     pub fn detach(&self) -> Result<Self> {
-        match self.plain_layout(&ops::DETACH) {
+        if self.0.is_like_its_views() && ops::DETACH.goes_to_dense_default(self.0.keys()) {
+            return Ok(self.clone());
+        }
+        dispatched(|| match self.plain_layout(&ops::DETACH) {
             Some(base) if self.0.dyn_subclass().is_none() => {
                 Ok(Self(self.0.view_with(base.clone())))
             }
-            _ => dispatched(|| Self::wrap(ops::DETACH.call((&self.0,)))),
-        }
+            _ => Self::wrap(ops::DETACH.call((&self.0,))),
+        })
     }
 
     /// The complex conjugate, as a view with the conjugate bit flipped. Operators resolve the bit in

@@ -73,6 +73,12 @@ pub fn set_allocator(device_type: DeviceType, allocator: &'static dyn Allocator)
     Ok(())
 }
 
+/// Whether [`set_allocator`] has been called for a type of device.
+#[inline]
+pub(super) fn is_set(device_type: DeviceType) -> bool {
+    DEFAULTS[device_type as usize].get().is_some()
+}
+
 /// The default allocator for a type of device. The CPU and the meta device have one built in.
 ///
 /// # Errors

@@ -2,9 +2,10 @@
 
 use std::alloc::{Layout, alloc, alloc_zeroed};
 
+use super::allocator::is_set;
 #[cfg(all(target_os = "linux", not(miri)))]
 use super::huge_pages;
-use crate::{Allocator, DataPtr, Device, Error, ErrorKind, Result, ensure};
+use crate::{Allocator, DataPtr, Device, DeviceType, Error, ErrorKind, Result, ensure};
 
 /// One cache line, and one AVX-512 register.
 const ALIGNMENT: usize = 64;
@@ -51,7 +52,16 @@ fn allocate(device: Device, nbytes: usize, contents: Contents) -> Result<DataPtr
     allocate_on_heap(nbytes, contents).ok_or_else(|| out_of_memory(nbytes))
 }
 
-#[inline]
+/// A small block of zeros, if this allocator is the device's default. It spares a small tensor the
+/// indirect call, and the trip of its block through memory.
+#[inline(always)]
+pub(crate) fn allocate_small(device: Device, nbytes: usize) -> Option<DataPtr> {
+    let applies =
+        device.is_cpu() && !is_set(DeviceType::Cpu) && (1..CLEAR_BY_HAND).contains(&nbytes);
+    if applies { allocate_on_heap(nbytes, Contents::Zeros) } else { None }
+}
+
+#[inline(always)]
 fn allocate_on_heap(nbytes: usize, contents: Contents) -> Option<DataPtr> {
     // Asking for the alignment would take the system allocator's slow path.
     let layout = Layout::array::<u8>(nbytes.checked_add(ALIGNMENT - 1)?).ok()?;

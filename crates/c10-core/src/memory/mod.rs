@@ -8,4 +8,5 @@ mod huge_pages;
 
 pub use allocator::{Allocator, allocator_for, set_allocator};
 pub use cpu::CpuAllocator;
+pub(crate) use cpu::allocate_small;
 pub use data_ptr::DataPtr;

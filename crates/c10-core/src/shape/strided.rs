@@ -23,10 +23,12 @@ const INLINE_RANK: usize = 5;
 /// # Ok::<(), c10_core::Error>(())
 /// ```
 #[doc(alias = "SizesAndStrides")]
+// With the offset first, unwrapping a `Result` of this moves the dimensions in whole vectors.
+#[repr(C)]
 pub struct Strided<I: Int = i64> {
+    offset: I,
     /// The sizes, then the strides.
     dims: SmallVec<[I; 2 * INLINE_RANK]>,
-    offset: I,
     numel: I::KeptNumel,
 }
 
@@ -52,17 +54,22 @@ impl<I: Int> Strided<I> {
         offset: I,
         mut size_and_stride: impl FnMut(usize) -> Result<(I, I)>,
     ) -> Result<Self> {
-        let mut dims = Self::zeroed_dims(rank)?;
-        let (sizes, strides) = dims.split_at_mut(rank);
-        for (dim, (size, stride)) in sizes.iter_mut().zip(strides.iter_mut()).enumerate().rev() {
-            (*size, *stride) = size_and_stride(dim)?;
+        let numel = I::keep_numel(0.into());
+        let mut made = Self { offset, dims: Self::zeroed_dims(rank)?, numel };
+        let (sizes, strides) = made.dims.split_at_mut(rank);
+        let mut product = Some(I::from(1));
+        for (dim, places) in sizes.iter_mut().zip(strides.iter_mut()).enumerate().rev() {
+            let (size, stride) = size_and_stride(dim)?;
             if size.is_below_zero()? || stride.is_below_zero()? {
-                return Err(negative_dim(dim, size.clone(), stride.clone()));
+                return Err(negative_dim(dim, size, stride));
             }
+            product = product.and_then(|product| product.times(&size).ok());
+            (*places.0, *places.1) = (size, stride);
         }
-        let numel = I::keep_numel(layout::numel(sizes)?);
-        check_offset(&offset)?;
-        Ok(Self { dims, offset, numel })
+        // A product that overflows on its way to a size of 0 is no error.
+        made.numel = I::keep_numel(product.map_or_else(|| layout::numel(sizes), Ok)?);
+        check_offset(&made.offset)?;
+        Ok(made)
     }
 
     /// Like [`new`](Self::new), but a negative stride is derived from the next dimension, as if
@@ -185,7 +192,7 @@ impl<I: Int> Strided<I> {
     ///
     /// # Errors
     /// That overflows.
-    #[inline]
+    #[inline(always)]
     pub fn storage_length(&self) -> Result<I> {
         if self.numel().is(0)? {
             return Ok(0.into());
@@ -209,6 +216,25 @@ impl<I: Int> Strided<I> {
 }
 
 impl Strided {
+    /// Takes the row-major layout of `sizes`, at the same offset. The usual case is written in
+    /// place, since moving a layout that has just been built stalls the CPU.
+    #[inline]
+    pub(crate) fn set_contiguous(&mut self, sizes: &[i64]) -> Result<()> {
+        let grow = |count: i64, &size: &i64| count.checked_mul(size).filter(|_| size > 0);
+        if sizes.len() > INLINE_RANK || sizes.iter().try_fold(1, grow).is_none() {
+            *self = Self::contiguous(sizes)?.with_offset(self.offset)?;
+            return Ok(());
+        }
+        self.dims = Self::zeroed_dims(sizes.len())?;
+        let (own_sizes, strides) = self.dims.split_at_mut(sizes.len());
+        let mut stride = 1;
+        for (&size, places) in sizes.iter().zip(own_sizes.iter_mut().zip(strides)).rev() {
+            (*places.0, *places.1) = (size, stride);
+            stride *= size;
+        }
+        Ok(())
+    }
+
     /// [`storage_length`](Self::storage_length) in bytes, for elements of `item_size`.
     ///
     /// # Errors

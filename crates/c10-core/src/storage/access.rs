@@ -19,7 +19,7 @@ impl<'a> Region<'a> {
     ///
     /// # Errors
     /// A position is negative or overflows as bytes, or the element type is undefined.
-    #[inline]
+    #[inline(always)]
     pub fn new(storage: &'a Storage, element: TypeMeta, range: Range<i64>) -> Result<Self> {
         if range.is_empty() {
             return Ok(Self { storage, bytes: 0..0, element });
@@ -38,7 +38,7 @@ impl<'a> Region<'a> {
     ///
     /// # Errors
     /// As [`new`](Self::new).
-    #[inline]
+    #[inline(always)]
     pub fn spanning(storage: &'a Storage, element: TypeMeta, layout: &Strided) -> Result<Self> {
         Self::new(storage, element, layout.offset()..layout.storage_length()?)
     }

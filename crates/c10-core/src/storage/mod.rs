@@ -17,11 +17,13 @@ pub use access::{Access, Region};
 pub use guard::{ReadGuard, WriteGuard};
 pub use lease::{Fence, Lease};
 pub use operator::OperatorLeases;
+pub(crate) use resize::OldData;
 pub use resize::StoragePin;
 use table::LeaseTable;
-use triomphe::Arc;
 
-use crate::{Allocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
+use crate::memory::allocate_small;
+use crate::shared::Shared;
+use crate::{Allocator, CpuAllocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
 
 struct StorageImpl {
     table: LeaseTable,
@@ -48,21 +50,28 @@ struct StorageImpl {
 /// ```
 #[derive(Clone)]
 #[doc(alias = "StorageImpl")]
-pub struct Storage(Arc<StorageImpl>);
+pub struct Storage(Shared<StorageImpl>);
 
 impl Storage {
-    #[inline]
+    #[inline(always)]
     fn build(data: DataPtr, allocator: Option<&'static dyn Allocator>, resizable: bool) -> Self {
         let device = data.device();
-        Self(Arc::new(StorageImpl { table: LeaseTable::new(data), device, allocator, resizable }))
+        Self(Shared::new_with(|| StorageImpl {
+            table: LeaseTable::new(data),
+            device,
+            allocator,
+            resizable,
+        }))
     }
 
     /// A resizable storage of `nbytes` zeros, from the device's default allocator.
     ///
     /// # Errors
     /// The device has no allocator, or not enough memory.
-    #[inline]
     pub fn new(nbytes: usize, device: Device) -> Result<Self> {
+        if let Some(data) = allocate_small(device, nbytes) {
+            return Ok(Self::resizable(data, &CpuAllocator));
+        }
         let allocator = allocator_for(device.device_type())?;
         Ok(Self::resizable(allocator.allocate(device, nbytes)?, allocator))
     }
@@ -76,8 +85,8 @@ impl Storage {
     /// `Arc<[u8]>`, without a copy.
     pub fn from_owner(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
         /// Keeps the owner in place, and out of reach of a downcast.
-        struct Borrowed<T>(Arc<T>);
-        let owner = Borrowed(Arc::new(owner));
+        struct Borrowed<T>(Shared<T>);
+        let owner = Borrowed(Shared::new(owner));
         let bytes: &[u8] = (*owner.0).as_ref();
         let (ptr, nbytes) = (bytes.as_ptr().cast_mut(), bytes.len());
         // SAFETY: the borrow lasts as long as the owner, which is never moved or lent mutably.
@@ -85,7 +94,7 @@ impl Storage {
     }
 
     /// A storage that holds `data`, and moves to a block from `allocator` when it is resized.
-    #[inline]
+    #[inline(always)]
     pub fn resizable(data: DataPtr, allocator: &'static dyn Allocator) -> Self {
         Self::build(data, Some(allocator), true)
     }
@@ -143,13 +152,13 @@ impl Storage {
     /// Whether both are handles to the same storage.
     #[inline]
     pub fn is_alias_of(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        self.id() == other.id()
     }
 
     /// A number that no other living storage has, as a key for maps.
     #[inline]
     pub fn id(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        self.0.address()
     }
 
     pub(crate) fn is_unique(&self) -> bool {
@@ -158,7 +167,7 @@ impl Storage {
 
     /// Allows resizing from now on, if this is the only handle.
     pub(crate) fn make_resizable(&mut self) {
-        if let Some(storage) = Arc::get_mut(&mut self.0) {
+        if let Some(storage) = self.0.get_mut() {
             storage.resizable = true;
         }
     }
@@ -189,4 +198,3 @@ impl fmt::Debug for Storage {
         write!(f, "Storage({} bytes on {})", self.nbytes(), self.device())
     }
 }
-pub(crate) use resize::OldData;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::table::{Fenced, Grant, Holder};
+use super::table::{Grant, Holder};
 use crate::{Access, Fence, Result, Storage};
 
 const INLINE_ACCESSES: usize = 3;
@@ -32,32 +32,54 @@ impl<'a> OperatorLeases<'a> {
     /// parallel iterators count as that, since they run other people's jobs while they wait.
     #[inline]
     pub unsafe fn acquire(accesses: &[Access<'a>]) -> Result<Self> {
-        // Everyone takes storages in the same order, so no two operators wait for each other.
         let mut ordered: SmallVec<[&Access<'a>; INLINE_ACCESSES]> = accesses.iter().collect();
-        ordered.sort_unstable_by_key(|access| access.region.storage.id());
-        loop {
-            match Self::try_acquire(&ordered)? {
-                Ok(leases) => return Ok(leases),
-                Err((storage, fenced)) => storage.0.table.retire(fenced)?,
-            }
-        }
+        let mut leases = Self { held: SmallVec::new() };
+        leases.take(&mut ordered)?;
+        Ok(leases)
     }
 
-    #[inline]
-    fn try_acquire(ordered: &[&Access<'a>]) -> Result<Result<Self, (&'a Storage, Fenced)>> {
+    /// Runs `work` under the leases. For a small copy that is notably quicker than
+    /// [`acquire`](Self::acquire), since nothing is moved.
+    ///
+    /// # Errors
+    /// As [`acquire`](Self::acquire).
+    ///
+    /// # Safety
+    /// As [`acquire`](Self::acquire), for what `work` does.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub unsafe fn scope<const N: usize, R>(
+        accesses: &[Access<'a>; N],
+        work: impl FnOnce(&Self) -> R,
+    ) -> Result<R> {
         let mut leases = Self { held: SmallVec::new() };
-        for group in ordered.chunk_by(|a, b| a.region.storage.is_alias_of(b.region.storage)) {
-            let (storage, accesses) = (group[0].region.storage, group.iter().copied());
-            match storage
-                .0
-                .table
-                .try_acquire(accesses, Holder::Operator, |a, data| a.check(data))?
-            {
-                Ok(grant) => leases.held.push((storage, grant)),
-                Err(fenced) => return Ok(Err((storage, fenced))),
-            }
+        leases.take(&mut accesses.each_ref())?;
+        Ok(work(&leases))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, accesses: &mut [&Access<'a>]) -> Result<()> {
+        // Everyone takes storages in the same order, so no two operators wait for each other.
+        match accesses {
+            [a, b] if a.region.storage.id() > b.region.storage.id() => std::mem::swap(a, b),
+            [] | [_] | [_, _] => {}
+            _ => accesses.sort_unstable_by_key(|access| access.region.storage.id()),
         }
-        Ok(Ok(leases))
+        'all: loop {
+            for group in accesses.chunk_by(|a, b| a.region.storage.is_alias_of(b.region.storage)) {
+                let (storage, group) = (group[0].region.storage, group.iter().copied());
+                let table = &storage.0.table;
+                match table.try_acquire(group, Holder::Operator, |a, data| a.check(data))? {
+                    Ok(grant) => self.held.push((storage, grant)),
+                    Err(fenced) => {
+                        *self = Self { held: SmallVec::new() };
+                        table.retire(fenced)?;
+                        continue 'all;
+                    }
+                }
+            }
+            return Ok(());
+        }
     }
 
     #[inline]

@@ -42,16 +42,14 @@ impl Entry {
         let meets = |held: &Range<usize>| held.start.max(wanted.start) < held.end.min(wanted.end);
         meets(&self.written) || (access.exclusive && meets(&self.read))
     }
+}
 
-    #[inline]
-    fn cover(&mut self, access: &Access<'_>) {
-        let hull = if access.exclusive { &mut self.written } else { &mut self.read };
-        let bytes = &access.region.bytes;
-        if Range::is_empty(hull) {
-            *hull = bytes.clone();
-        } else if !bytes.is_empty() {
-            *hull = hull.start.min(bytes.start)..hull.end.max(bytes.end);
-        }
+#[inline(always)]
+fn hull(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
+    match (a.is_empty(), b.is_empty()) {
+        (true, _) => b.clone(),
+        (_, true) => a,
+        _ => a.start.min(b.start)..a.end.max(b.end),
     }
 }
 
@@ -117,7 +115,7 @@ impl LeaseTable {
     }
 
     /// Grants all of `accesses` as one lease, once no operator conflicts with them.
-    #[inline]
+    #[inline(always)]
     pub fn try_acquire<'a, 'b: 'a>(
         &self,
         accesses: impl Iterator<Item = &'a Access<'b>> + Clone,
@@ -127,12 +125,19 @@ impl LeaseTable {
         let mut state = self.state.lock();
         let id = state.next_id;
         state.next_id += 1;
-        let mut entry = Entry { id, read: 0..0, written: 0..0, holder };
-        accesses.clone().for_each(|access| entry.cover(access));
-        if !state.entries.is_empty()
-            && let Some(fenced) = self.wait_for_turn(&mut state, &entry, accesses.clone())?
-        {
-            return Ok(Err(fenced));
+        let (mut read, mut written) = (0..0, 0..0);
+        for access in accesses.clone() {
+            match access.exclusive {
+                true => written = hull(written, &access.region.bytes),
+                false => read = hull(read, &access.region.bytes),
+            }
+        }
+        if !state.entries.is_empty() {
+            let (read, written) = (read.clone(), written.clone());
+            let wanted = Entry { id, read, written, holder: Holder::Queued };
+            if let Some(fenced) = self.wait_for_turn(&mut state, &wanted, accesses.clone())? {
+                return Ok(Err(fenced));
+            }
         }
 
         // SAFETY: the lock is held.
@@ -141,13 +146,14 @@ impl LeaseTable {
             check(access, data)?;
         }
         // With no byte held, nothing stops the block and its owner from being replaced.
-        let holds_block = !(entry.read.is_empty() && entry.written.is_empty());
+        let holds_block = !(read.is_empty() && written.is_empty());
         let owner = data.any_owner().filter(|_| holds_block).map(NonNull::from);
-        state.entries.push(entry);
+        state.entries.push(Entry { id, read, written, holder });
         Ok(Ok(Grant { id, base: data.as_ptr(), owner }))
     }
 
     /// Waits until nothing conflicts with `accesses`, or a guard or a fence does.
+    #[inline(never)]
     fn wait_for_turn<'a, 'b: 'a>(
         &self,
         state: &mut MutexGuard<'_, State>,
@@ -212,8 +218,16 @@ impl LeaseTable {
     pub fn release(&self, id: u64) {
         let mut state = self.state.lock();
         let position = state.entries.iter().rposition(|entry| entry.id == id);
-        // A fence's destructor may be user code, so the entry outlives the lock.
-        let _ended = position.map(|position| state.entries.swap_remove(position));
+        // A fence's destructor may be user code, so the holder outlives the lock.
+        let _ended = position.map(|position| {
+            let holder = std::mem::replace(&mut state.entries[position].holder, Holder::Queued);
+            let last = state.entries.len() - 1;
+            if position < last {
+                state.entries.swap(position, last);
+            }
+            state.entries.truncate(last);
+            holder
+        });
         drop(state);
         self.changed.notify_all();
     }

@@ -101,7 +101,7 @@ impl TensorImpl {
     /// # Errors
     /// There is no accessible storage; the tensor is ragged or symbolic; its conjugate, negative
     /// or zero bit is set, so that the bytes are not its values; or the layout overflows.
-    #[inline]
+    #[inline(always)]
     pub fn region(&self) -> Result<Region<'_>> {
         self.check_values_are_stored()?;
         Region::spanning(self.storage_for_data()?, self.dtype, self.strided()?)

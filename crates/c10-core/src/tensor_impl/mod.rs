@@ -11,6 +11,7 @@ mod shape;
 mod subclass;
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 pub use autograd::{AutogradMeta, AutogradMetaFactory, set_autograd_meta_factory};
@@ -21,6 +22,7 @@ pub use keys::Layout;
 pub use policy::Policy;
 pub use subclass::Subclass;
 
+use crate::shared::Shared;
 use crate::{
     Backend, Device, DispatchKey, DispatchKeySet, MemoryFormat, Result, Storage, Strided, SymInt,
     TypeMeta, VersionCounter, bail, ensure, modes,
@@ -89,7 +91,7 @@ pub struct TensorImpl {
     /// Meaningless while the shape is symbolic.
     strided: Strided,
     keys: DispatchKeySet,
-    handles: triomphe::Arc<Handles>,
+    handles: Shared<Handles>,
     extra: Option<Arc<Extra>>,
     dtype: TypeMeta,
     device: Option<Device>,
@@ -155,7 +157,7 @@ impl TensorImpl {
         strided: Strided,
     ) -> Self {
         let version = keys.has_any(DispatchKeySet::AUTOGRAD_AND_VIEW).then(VersionCounter::default);
-        let handles = triomphe::Arc::new(Handles { storage, version });
+        let handles = Shared::new(Handles { storage, version });
         let (flags, policy) = (Flags::empty(), Policy::empty());
         Self { strided, keys, handles, extra: None, dtype, device, flags, policy }
     }
@@ -166,6 +168,34 @@ impl TensorImpl {
     #[inline(always)]
     #[must_use]
     pub fn view_with(&self, strided: Strided) -> Self {
+        if !self.is_like_its_views() {
+            return self.view_field_by_field(strided);
+        }
+        // Copied whole, for the reason in `clone`.
+        std::mem::forget(self.handles.clone());
+        // SAFETY: besides its layout this tensor owns only the pair, whose count now includes the
+        // view. The copy of the layout is overwritten without being dropped.
+        unsafe {
+            let mut view = MaybeUninit::<Self>::uninit();
+            view.as_mut_ptr().copy_from_nonoverlapping(self, 1);
+            (&raw mut (*view.as_mut_ptr()).strided).write(strided);
+            view.assume_init()
+        }
+    }
+
+    /// Whether a view differs from this tensor in nothing but its layout.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn is_like_its_views(&self) -> bool {
+        self.extra.is_none()
+            && self.flags.is_empty()
+            && self.policy == Policy::empty()
+            && !self.keys.has_any(DispatchKeySet::PYTHON)
+            && !self.is_sparse()
+    }
+
+    #[inline(never)]
+    fn view_field_by_field(&self, strided: Strided) -> Self {
         let mut flags = self.flags & Flags::STORAGE_DENIED;
         flags.set(Flags::NO_LAYOUT, self.is_sparse());
         Self {
@@ -231,7 +261,7 @@ impl TensorImpl {
     }
 
     fn handles_mut(&mut self) -> &mut Handles {
-        triomphe::Arc::make_mut(&mut self.handles)
+        self.handles.make_mut()
     }
 
     fn extra_mut(&mut self) -> &mut Extra {

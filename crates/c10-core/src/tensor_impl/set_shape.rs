@@ -74,7 +74,14 @@ impl TensorImpl {
     /// A size is negative, the sizes overflow, or the offset is symbolic.
     #[inline]
     pub fn set_sizes_contiguous(&mut self, sizes: &[i64]) -> Result<()> {
-        self.set_strided(Strided::contiguous(sizes)?.with_offset(self.default_storage_offset()?)?)
+        if self.is_symbolic() {
+            let offset = self.default_storage_offset()?;
+            return self.set_strided(Strided::contiguous(sizes)?.with_offset(offset)?);
+        }
+        self.check_can_set_shape()?;
+        self.strided.set_contiguous(sizes)?;
+        self.flags.set(Flags::NO_LAYOUT, self.is_sparse());
+        Ok(())
     }
 
     /// Like [`set_sizes_contiguous`](Self::set_sizes_contiguous), symbolic or not.
