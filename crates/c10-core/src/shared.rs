@@ -75,7 +75,10 @@ impl<T> Drop for Shared<T> {
     #[inline]
     fn drop(&mut self) {
         #[inline(never)]
-        fn free<T>(_last: UniqueArc<T>) {}
+        fn free<T>(last: UniqueArc<T>) {
+            // Dropped as it is, a `UniqueArc` would count down like any other.
+            drop(UniqueArc::into_inner(last));
+        }
 
         // SAFETY: the field is not used again.
         if let Ok(last) = Arc::try_unique(unsafe { ManuallyDrop::take(&mut self.0) }) {
