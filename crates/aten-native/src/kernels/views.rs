@@ -2,7 +2,9 @@
 //! shape; `Tensor`'s methods run the same arithmetic on `i64`, inline, when nothing is in the way.
 
 use aten_geometry::view;
-use c10_core::{Int, MemoryFormat, Result, ScalarType, Strided, SymInt, TensorImpl, ensure};
+use c10_core::{
+    Int, MemoryFormat, Result, ScalarType, Storage, Strided, SymInt, TensorImpl, ensure,
+};
 
 use super::copies;
 use super::factories::vec_with_capacity;
@@ -77,6 +79,15 @@ pub(crate) fn unflatten(tensor: &TensorImpl, dim: i64, sizes: &[SymInt]) -> Resu
     view_by(tensor, |base| view::view(base, &view::unflatten_sizes(base.sizes(), dim, sizes)?))
 }
 
+/// The check of `as_strided`. As in PyTorch, a meta storage has no bounds, which would put guards on
+/// a symbolic one.
+pub(crate) fn check_reach(layout: &Strided, dtype: ScalarType, storage: &Storage) -> Result<()> {
+    if storage.device().is_meta() {
+        return layout.storage_bytes(dtype.item_size()).map(drop);
+    }
+    check_fits(layout, dtype, storage)
+}
+
 pub(crate) fn as_strided(
     tensor: &TensorImpl,
     sizes: &[SymInt],
@@ -94,7 +105,7 @@ pub(crate) fn as_strided(
             "only a meta tensor can be given a symbolic layout"
         );
     } else {
-        check_fits(view.strided()?, dtype_of(&view)?, storage)?;
+        check_reach(view.strided()?, dtype_of(&view)?, storage)?;
     }
     Ok(view)
 }

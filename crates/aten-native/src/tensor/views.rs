@@ -7,7 +7,7 @@ use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure};
 
 use super::symint::lift;
 use super::{Tensor, dispatched};
-use crate::kernels::views::collect;
+use crate::kernels::views::{check_reach, collect};
 use crate::ops;
 
 impl Tensor {
@@ -299,7 +299,7 @@ impl Tensor {
     /// Any layout over the same storage. With no offset, the tensor's own is kept.
     ///
     /// # Errors
-    /// Something is negative, or the layout reaches outside the storage.
+    /// Something is negative, or the layout reaches outside a storage that is not on `meta`.
     pub fn as_strided(
         &self,
         sizes: impl AsRef<[i64]>,
@@ -309,7 +309,7 @@ impl Tensor {
         let (sizes, strides, offset) = (sizes.as_ref(), strides.as_ref(), offset.into());
         let checked = |base: &Strided| {
             let layout = Strided::new(sizes, strides, offset.unwrap_or(base.offset()))?;
-            crate::kernels::transfer::check_fits(&layout, self.dtype(), self.storage()?)?;
+            check_reach(&layout, self.dtype(), self.storage()?)?;
             Ok(layout)
         };
         self.view_by(&ops::AS_STRIDED, checked, move || {

@@ -1,4 +1,5 @@
 use aten_native::*;
+use c10_core::Int;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -9,6 +10,8 @@ fn meta(sizes: &[SymInt]) -> Tensor {
 }
 
 fn apply(x: &Tensor, (operator, a, b): (u8, i64, i64)) -> Result<Tensor> {
+    let dim = |dim| c10_core::wrap_dim(dim, x.dim() as usize);
+    let size = |dim| x.as_impl().sym_size(dim);
     match operator {
         0 => x.transpose(a, b),
         1 => x.unsqueeze(a),
@@ -24,6 +27,17 @@ fn apply(x: &Tensor, (operator, a, b): (u8, i64, i64)) -> Result<Tensor> {
         11 => x.unflatten(a, [-1, 2]),
         12 => x.contiguous(),
         13 => x.view_dtype(ScalarType::Half)?.view_dtype(ScalarType::Float),
+        14 => x.view([b.abs() + 1, -1]),
+        15 => x.permute((0..x.dim()).map(|dim| (dim + a).rem_euclid(x.dim())).collect::<Vec<_>>()),
+        16 => x.movedim([a], [b]),
+        17 => x.unsqueeze(0)?.expand_symint([vec![size(a)?], x.sym_sizes()?].concat()),
+        18 => x.as_strided_symint([size(a)?], [x.sym_strides()?.swap_remove(dim(a)?)], None),
+        19 => Ok(x.split_symint(2, a)?.remove(0)),
+        20 => Ok(x.split_with_sizes_symint([1.into(), size(a)?.minus(&1.into())?], a)?.remove(1)),
+        21 => x.select_symint(a, size(a)?.minus(&1.into())?),
+        22 => x.slice_symint(a, None, Some(size(b)?), 1),
+        23 => x.reshape_symint([size(a)?, (-1).into()]),
+        24 => x.unflatten_symint(a, [1.into(), size(a)?])?.view_symint(x.sym_sizes()?),
         _ => x.to_dtype(ScalarType::Int)?.view_dtype(ScalarType::Float)?.detach(),
     }
 }
@@ -35,12 +49,12 @@ fn geometry(x: &Tensor) -> Vec<SymInt> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: if cfg!(miri) { 2 } else { 300 }, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: if cfg!(miri) { 2 } else { 600 }, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
     fn where_the_guards_hold_the_symbolic_result_is_the_concrete_one(
         hints in [0i64..7, 0i64..7],
-        steps in prop::collection::vec((0u8..15, -2i64..3, -2i64..3), 1..5),
+        steps in prop::collection::vec((0u8..26, -2i64..3, -2i64..3), 1..5),
     ) {
         let env = ShapeEnv::new();
         let (n, m) = (env.symbol("n", 0.., Some(hints[0])).unwrap(), env.symbol("m", 0.., Some(hints[1])).unwrap());
