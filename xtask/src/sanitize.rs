@@ -1,5 +1,7 @@
 //! Looks for races and memory faults, with loom and the sanitizers.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 use xshell::{Cmd, Shell, cmd};
 
@@ -7,6 +9,7 @@ use crate::python::target_dir;
 
 /// A CPU that lacks one of these runs its best in that one's place.
 const KERNEL_SETS: [&str; 3] = ["default", "avx2", "avx512"];
+const RUST_WITH_SOURCE: [&str; 2] = ["rust=1.95.0", "rust-src=1.95.0"];
 /// Tests ask for absurd amounts of memory, and expect an error rather than a report.
 const SANITIZER_OPTIONS: &str = "allocator_may_return_null=1";
 
@@ -14,7 +17,7 @@ const SANITIZER_OPTIONS: &str = "allocator_may_return_null=1";
 enum Check {
     /// The lease table, in every order of its threads' steps.
     Loom,
-    /// The tests that use threads, under ThreadSanitizer. It needs the component `rust-src`.
+    /// The tests that use threads, under ThreadSanitizer.
     Thread,
     /// The tests of the core and of each set of CPU kernels, under AddressSanitizer.
     Address,
@@ -49,7 +52,7 @@ fn loom(shell: &Shell) -> Result<()> {
 fn sanitized<'a>(shell: &'a Shell, toolchain: &str, name: &str, flags: &str) -> Result<Cmd<'a>> {
     let host = cmd!(shell, "rustc +{toolchain} --print host-tuple")
         .read()
-        .with_context(|| format!("run `rustup toolchain install {toolchain} -c rust-src` first"))?;
+        .with_context(|| format!("run `rustup toolchain install {toolchain}` first"))?;
     let build = target_dir(shell).join(name);
     // Naming the target keeps the flags away from build scripts and macros.
     Ok(cmd!(shell, "cargo +{toolchain} test --target {host} --target-dir {build}")
@@ -63,8 +66,25 @@ fn sanitized<'a>(shell: &'a Shell, toolchain: &str, name: &str, flags: &str) -> 
 fn thread(shell: &Shell, toolchain: &str) -> Result<()> {
     let threaded = ["thread", "leases::", "guards", "cpu::tests::layouts"];
     // The sanitizer must see the standard library's locks too.
-    let test = sanitized(shell, toolchain, "tsan", "-Zsanitizer=thread")?;
-    Ok(test.args(["-Zbuild-std", "--"]).args(threaded).run()?)
+    let toolchain = with_source(shell, toolchain)?;
+    let test = sanitized(shell, &toolchain, "tsan", "-Zsanitizer=thread")?;
+    Ok(test.env("RUSTC_BOOTSTRAP", "1").args(["-Zbuild-std", "--"]).args(threaded).run()?)
+}
+
+/// `toolchain` if it has the source of its standard library, else one that does, from conda-forge.
+fn with_source(shell: &Shell, toolchain: &str) -> Result<String> {
+    let has_source = |root: &Path| root.join("lib/rustlib/src/rust/library/Cargo.lock").exists();
+    let root = cmd!(shell, "rustc +{toolchain} --print sysroot").quiet().read();
+    if root.is_ok_and(|root| has_source(root.as_ref())) {
+        return Ok(toolchain.to_owned());
+    }
+    let prefix = target_dir(shell).join("rust-with-source");
+    if !has_source(&prefix) {
+        cmd!(shell, "micromamba create -q -y -p {prefix} -c conda-forge {RUST_WITH_SOURCE...}")
+            .run()
+            .with_context(|| format!("run `rustup toolchain install {toolchain} -c rust-src`"))?;
+    }
+    Ok(prefix.canonicalize()?.display().to_string())
 }
 
 fn address(shell: &Shell, toolchain: &str) -> Result<()> {
