@@ -43,5 +43,12 @@ fn an_installed_factory_makes_the_state() -> Result<()> {
     leaf.set_requires_grad(true)?;
     assert!(set_autograd_meta_factory(None).is_some());
     assert!((leaf.autograd_meta().unwrap().as_ref() as &dyn Any).is::<Engine>());
+
+    let mut view = leaf.view_with(Strided::default());
+    assert!(!view.requires_grad());
+    view.set_autograd_meta(Some(Arc::new(Engine)));
+    assert!(view.requires_grad());
+    view.set_autograd_meta(None);
+    assert!(!view.requires_grad() && leaf.requires_grad());
     Ok(())
 }

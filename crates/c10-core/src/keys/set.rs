@@ -244,10 +244,9 @@ impl DispatchKeySet {
         self.difference(WRAPPERS).highest_priority()
     }
 
-    /// The slot of the highest key in an operator's table.
+    /// The slot of the highest key in an operator's table, as PyTorch numbers them.
     #[inline]
     #[doc(alias = "getDispatchTableIndexForDispatchKeySet")]
-    #[doc(hidden)]
     pub const fn table_index(self) -> usize {
         let code = self.highest_functionality().code() as usize;
         let (first, next) = (TABLE_OFFSETS[code], TABLE_OFFSETS[code + 1]);

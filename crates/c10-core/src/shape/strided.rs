@@ -14,7 +14,7 @@ const INLINE_RANK: usize = 5;
 /// in elements.
 ///
 /// The rank is at most [`MAX_RANK`], nothing is negative, and the number of elements fits an
-/// `i64`. Up to rank 5 it never allocates.
+/// `i64`. Up to rank 5 it never allocates. How it is laid out in memory is not promised.
 ///
 /// ```
 /// use c10_core::{MemoryFormat, Strided};
