@@ -13,6 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+      # With it, xtask installs a build of PyTorch that has no CUDA in it.
+      - uses: mamba-org/setup-micromamba@v2
       - run: cargo xtask ci
 
   other-systems:

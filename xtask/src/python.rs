@@ -8,7 +8,6 @@ use xshell::{Shell, cmd};
 
 const TORCH: &str = "2.14.1";
 const TORCH_ENV: &str = "torch-env";
-const TORCH_CPU_WHEELS: &str = "https://download.pytorch.org/whl/cpu";
 const LIBRARIES: [&str; 3] = ["numpy>=2.1", "safetensors>=0.8", "packaging"];
 const LINTERS: [&str; 2] = ["ruff==0.17.8", "mypy==2.5.0"];
 
@@ -32,9 +31,8 @@ pub fn with_torch(shell: &Shell) -> Result<PathBuf> {
         } else {
             let system = if cfg!(windows) { "python" } else { "python3" };
             cmd!(shell, "{system} -m venv {prefix}").run()?;
-            // On Linux the default wheel brings gigabytes of CUDA, so a CPU build is preferred.
-            let torch = format!("torch=={TORCH}");
-            pip_install(shell, prefix, &[&torch, "--extra-index-url", TORCH_CPU_WHEELS])?;
+            // The second choice, because on Linux this wheel brings gigabytes of CUDA.
+            pip_install(shell, prefix, &[&format!("torch=={TORCH}")])?;
         }
         pip_install(shell, prefix, &LIBRARIES)
     })
