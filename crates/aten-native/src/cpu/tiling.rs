@@ -68,7 +68,7 @@ impl Tiling {
         }
         let edges = axes.iter().skip(1).map(|axis| axis.dst).filter(|&step| step >= 4 * LINE);
         let is_aligned = edges.fold(origin.dst.addr(), |bits, step| bits | step) % LINE == 0;
-        let sweep = if stream && is_aligned { 1 } else { SWEEP };
+        let sweep = if is_aligned { 1 } else { SWEEP };
         Self {
             loops: order_loops(&grid, sweep),
             grid,

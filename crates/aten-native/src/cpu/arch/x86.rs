@@ -44,7 +44,7 @@ impl Isa for Sse2 {
 
 impl Isa for Avx2 {
     const NAME: &'static str = "avx2";
-    const HALF_CASTS: Option<[BlockFn; 2]> = Some([widen_halves, narrow_to_halves]);
+    const HALF_CASTS: Option<[BlockFn; 2]> = Some([widen_8_halves, narrow_to_8_halves]);
     type Wide = __m256i;
     type Middle = __m256i;
     type Narrow = __m128i;
@@ -58,7 +58,7 @@ impl Isa for Avx2 {
 
 impl Isa for Avx512 {
     const NAME: &'static str = "avx512";
-    const HALF_CASTS: Option<[BlockFn; 2]> = Avx2::HALF_CASTS;
+    const HALF_CASTS: Option<[BlockFn; 2]> = Some([widen_16_halves, narrow_to_16_halves]);
     type Wide = __m512i;
     type Middle = __m256i;
     type Narrow = __m128i;
@@ -80,15 +80,28 @@ impl Isa for Avx512 {
 }
 
 #[target_feature(enable = "avx2,f16c")]
-unsafe fn widen_halves(block: &Block) {
+unsafe fn widen_8_halves(block: &Block) {
     // SAFETY: the caller vouches for the block, and the vectors hold eight elements each.
     unsafe { cast_in_groups::<f16, f32, _, _>(block, |halves| _mm256_cvtph_ps(halves)) }
 }
 
 #[target_feature(enable = "avx2,f16c")]
-unsafe fn narrow_to_halves(block: &Block) {
+unsafe fn narrow_to_8_halves(block: &Block) {
     let narrow = |floats| _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
     // SAFETY: the caller vouches for the block, and the vectors hold eight elements each.
+    unsafe { cast_in_groups::<f32, f16, _, _>(block, narrow) }
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+unsafe fn widen_16_halves(block: &Block) {
+    // SAFETY: the caller vouches for the block, and the vectors hold sixteen elements each.
+    unsafe { cast_in_groups::<f16, f32, _, _>(block, |halves| _mm512_cvtph_ps(halves)) }
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+unsafe fn narrow_to_16_halves(block: &Block) {
+    let narrow = |floats| _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(floats);
+    // SAFETY: the caller vouches for the block, and the vectors hold sixteen elements each.
     unsafe { cast_in_groups::<f32, f16, _, _>(block, narrow) }
 }
 
