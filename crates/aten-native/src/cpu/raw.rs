@@ -59,6 +59,8 @@ impl Src {
     }
 }
 
+pub(crate) type CopyFn = unsafe fn(&CopyPlan, Dst, Src);
+
 /// Copies, and casts if the dtypes differ. A destination that may overlap itself gets one thread.
 ///
 /// # Safety
@@ -77,6 +79,16 @@ pub(crate) unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
         // SAFETY: the caller's.
         unsafe { Engine::current().copy(plan, dst, src) }
     }
+}
+
+/// Like [`copy`], on this thread alone. That is faster if this thread reads the whole result next,
+/// since what another core wrote would have to come from that core's cache.
+///
+/// # Safety
+/// As the module says.
+pub(crate) unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
+    // SAFETY: the caller's.
+    unsafe { Engine::current().parallel_if(false).copy(plan, dst, src) }
 }
 
 /// Writes `value`, which is of the destination's dtype, to each position.

@@ -24,10 +24,15 @@ impl Tensor {
     /// `T` is not the tensor's element type.
     #[doc(alias = "tolist")]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.to_vec_with(raw::copy)
+    }
+
+    /// `copy` is one of the copies in [`raw`].
+    pub(super) fn to_vec_with<T: Element>(&self, copy: raw::CopyFn) -> Result<Vec<T>> {
         let values = check_dtype(self.dtype(), T::DTYPE)
             .and_then(|()| if self.is_nested() { self.packed_values() } else { Ok(self.clone()) })
             .and_then(|dense| dense.to_device(Device::CPU))
-            .and_then(|on_host| host_values(&on_host.0));
+            .and_then(|on_host| host_values(&on_host.0, copy));
         values.map_err(|error| error.in_operation("to_vec"))
     }
 
@@ -113,7 +118,7 @@ fn check_dtype(held: ScalarType, wanted: ScalarType) -> Result<()> {
     Ok(())
 }
 
-fn host_values<T: Element>(tensor: &TensorImpl) -> Result<Vec<T>> {
+fn host_values<T: Element>(tensor: &TensorImpl, copy: raw::CopyFn) -> Result<Vec<T>> {
     let tensor = lazy::resolved(tensor)?;
     let (from, layout) = (transfer::operand(&tensor)?, tensor.strided()?);
     // A mode or a back end made this tensor, and may have made anything.
@@ -127,7 +132,7 @@ fn host_values<T: Element>(tensor: &TensorImpl) -> Result<Vec<T>> {
     unsafe {
         let leases = OperatorLeases::acquire(&[from.to_read()])?;
         let src = Src::new(leases.base(from.region.storage()), stored);
-        raw::copy(&plan, Dst::new(values.as_mut_ptr().cast(), T::DTYPE), src);
+        copy(&plan, Dst::new(values.as_mut_ptr().cast(), T::DTYPE), src);
         values.set_len(layout.numel() as usize);
     }
     Ok(values)
