@@ -5,7 +5,7 @@
 use std::io::{Cursor, Read, Write};
 
 use zip::write::SimpleFileOptions;
-use zip::{ZipArchive, ZipWriter};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 macro_rules! fixtures {
     ($($name:literal),+) => {
@@ -30,6 +30,8 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
     let fixture = fixtures[usize::from(choice) % fixtures.len()];
     let mut original = ZipArchive::new(Cursor::new(fixture)).unwrap();
     let mut edited = ZipWriter::new(Cursor::new(Vec::new()));
+    // As PyTorch does. Deflating would take most of each run.
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
     for index in 0..original.len() {
         let mut member = original.by_index(index).unwrap();
         let (name, mut bytes) = (member.name().unwrap().into_owned(), Vec::new());
@@ -39,7 +41,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
             let end = bytes.len().min(start + usize::from(removed));
             bytes.splice(start..end, inserted.iter().copied());
         }
-        edited.start_file(name, SimpleFileOptions::default()).unwrap();
+        edited.start_file(name, stored).unwrap();
         edited.write_all(&bytes).unwrap();
     }
     fuzz::read_file("input.pt", edited.finish().unwrap().get_ref());
