@@ -59,8 +59,6 @@ impl Src {
     }
 }
 
-pub(crate) type CopyFn = unsafe fn(&CopyPlan, Dst, Src);
-
 /// Copies, and casts if the dtypes differ. A destination that may overlap itself gets one thread.
 ///
 /// # Safety

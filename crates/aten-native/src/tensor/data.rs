@@ -24,15 +24,15 @@ impl Tensor {
     /// `T` is not the tensor's element type.
     #[doc(alias = "tolist")]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        self.to_vec_with(raw::copy)
+        self.to_vec_parallel_if(true)
     }
 
-    /// `copy` is one of the copies in [`raw`].
-    pub(super) fn to_vec_with<T: Element>(&self, copy: raw::CopyFn) -> Result<Vec<T>> {
+    /// [`to_vec`](Self::to_vec), with its last copy on this thread alone unless `parallel`.
+    pub(super) fn to_vec_parallel_if<T: Element>(&self, parallel: bool) -> Result<Vec<T>> {
         let values = check_dtype(self.dtype(), T::DTYPE)
             .and_then(|()| if self.is_nested() { self.packed_values() } else { Ok(self.clone()) })
             .and_then(|dense| dense.to_device(Device::CPU))
-            .and_then(|on_host| host_values(&on_host.0, copy));
+            .and_then(|on_host| host_values(&on_host.0, parallel));
         values.map_err(|error| error.in_operation("to_vec"))
     }
 
@@ -118,7 +118,7 @@ fn check_dtype(held: ScalarType, wanted: ScalarType) -> Result<()> {
     Ok(())
 }
 
-fn host_values<T: Element>(tensor: &TensorImpl, copy: raw::CopyFn) -> Result<Vec<T>> {
+fn host_values<T: Element>(tensor: &TensorImpl, parallel: bool) -> Result<Vec<T>> {
     let tensor = lazy::resolved(tensor)?;
     let (from, layout) = (transfer::operand(&tensor)?, tensor.strided()?);
     // A mode or a back end made this tensor, and may have made anything.
@@ -128,6 +128,7 @@ fn host_values<T: Element>(tensor: &TensorImpl, copy: raw::CopyFn) -> Result<Vec
     let mut values: Vec<T> = factories::vec_with_capacity(layout.numel())?;
     // A cast from bytes turns any true one into a valid `bool`.
     let stored = if T::DTYPE == ScalarType::Bool { ScalarType::Byte } else { T::DTYPE };
+    let copy = if parallel { raw::copy } else { raw::copy_on_this_thread };
     // SAFETY: the lease checks the source's span, and the plan writes each element of the vector.
     unsafe {
         let leases = OperatorLeases::acquire(&[from.to_read()])?;

@@ -4,7 +4,6 @@ use aten_nested::{NestedLayout, NestedTensorImpl};
 use c10_core::{Device, Element, Result, ScalarType, TensorImpl, bail, ensure};
 
 use super::Tensor;
-use crate::cpu::raw;
 use crate::kernels::factories::vec_with_capacity;
 use crate::kernels::nested::{layout_of, views};
 use crate::ops;
@@ -192,8 +191,7 @@ impl Tensor {
         let (dtype, sizes) = (self.dtype(), self.sizes()?);
         match <[i64; RANK]>::try_from(sizes) {
             Ok(sizes) if dtype.is_integral() => {
-                let values =
-                    self.to_dtype(ScalarType::Long)?.to_vec_with(raw::copy_on_this_thread)?;
+                let values = self.to_dtype(ScalarType::Long)?.to_vec_parallel_if(false)?;
                 Ok((sizes.map(|size| size as usize), values))
             }
             _ => bail!(
