@@ -11,7 +11,7 @@
 //! # Ok::<(), aten_geometry::Error>(())
 //! ```
 
-use c10_core::{bail, ensure, wrap_dim};
+use c10_core::{bail, ensure, list, wrap_dim};
 
 use crate::sizes::{PerDim, all_equal};
 use crate::{Int, MemoryFormat, Result, Strided, layout, view};
@@ -155,6 +155,6 @@ pub fn stack<I: Int>(inputs: &[&Strided<I>], dim: i64) -> Result<Strided<I>> {
         sizes.insert(place, (inputs.len() as i64).into());
         return view::view(&cat(inputs, place as i64)?, &sizes);
     }
-    let raised = inputs.iter().map(|input| view::unsqueeze(input, dim));
-    cat(&raised.collect::<Result<Vec<_>>>()?.iter().collect::<Vec<_>>(), dim)
+    let raised = list::collect(inputs.iter().map(|input| view::unsqueeze(input, dim)))?;
+    cat(&list::collect(raised.iter().map(Ok))?, dim)
 }

@@ -1,20 +1,28 @@
-//! Counts allocations, with a global allocator that the other tests should not have.
+//! Counts allocations and makes them fail, with a global allocator that the other tests should not have.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use aten_native::{Device, NestedLayout, PadSide, Result, ScalarType, Tensor};
+use aten_native::{Device, ErrorKind, NestedLayout, PadSide, Result, ScalarType, Tensor};
 
 thread_local! {
     /// The number of allocations, and their bytes.
     static ALLOCATED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    /// How many more large allocations succeed.
+    static LARGE_LEFT: Cell<usize> = const { Cell::new(usize::MAX) };
 }
+
+const LARGE: usize = 8 << 10;
 
 struct Counting;
 
 // SAFETY: it is the system allocator, with a count on the side.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if layout.size() >= LARGE {
+            let Some(left) = LARGE_LEFT.get().checked_sub(1) else { return std::ptr::null_mut() };
+            LARGE_LEFT.set(left);
+        }
         let (count, bytes) = ALLOCATED.get();
         ALLOCATED.set((count + 1, bytes + layout.size()));
         // SAFETY: the caller's.
@@ -111,4 +119,37 @@ fn nested_work_allocates_nothing_for_each_component() {
     };
     // Lists that grow by doubling account for a few.
     assert!(count_for(2000) < count_for(20) + 50);
+}
+
+#[test]
+#[cfg(not(miri))]
+fn each_list_that_grows_with_the_input_can_be_refused() -> Result<()> {
+    const COUNT: i64 = 2000;
+    let parts: Vec<_> = (0..COUNT).map(|_| zeros(&[2])).collect();
+    let (batch, out) = (Tensor::nested(&parts)?, zeros(&[COUNT, 2]));
+    let (own_rows, flat) = (out.unbind(0)?, out.view([-1])?);
+    let slices = batch.unsqueeze(1)?.transpose(1, 2)?.split(1, 0)?;
+    let calls: [&dyn Fn() -> Result<()>; 9] = [
+        &|| Tensor::cat(&parts, 0).map(drop),
+        &|| Tensor::stack(&parts, 0).map(drop),
+        &|| Tensor::stack(&parts, 1).map(drop),
+        &|| out.stack_(&parts, 0),
+        &|| flat.cat_(&own_rows, 0),
+        &|| flat.pack_(&own_rows).map(drop),
+        &|| Tensor::nested(&parts).map(drop),
+        &|| Tensor::cat(&[batch.clone(), batch.clone()], 0).map(drop),
+        &|| Tensor::cat(&slices, 0).map(drop),
+    ];
+    for call in calls {
+        call()?;
+        let refusals = (0..).map_while(|allowed| {
+            LARGE_LEFT.set(allowed);
+            let result = call();
+            LARGE_LEFT.set(usize::MAX);
+            result.err()
+        });
+        let kinds: Vec<_> = refusals.map(|error| error.kind()).collect();
+        assert!(!kinds.is_empty() && kinds.iter().all(|&kind| kind == ErrorKind::OutOfMemory));
+    }
+    Ok(())
 }

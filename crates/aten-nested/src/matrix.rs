@@ -3,7 +3,7 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 /// An immutable row-major matrix, or some of the rows of one.
 #[derive(Clone)]
@@ -42,12 +42,7 @@ impl Deref for Matrix {
 
 /// An empty vector with room for `width` entries for each of `count` components.
 pub(crate) fn room_for<T>(count: usize, width: usize) -> Result<Vec<T>> {
-    let mut entries = Vec::new();
-    entries.try_reserve_exact(count.saturating_mul(width)).map_err(|cause| {
-        let message = format!("no memory to describe {count} components");
-        Error::new(ErrorKind::OutOfMemory, message).with_source(cause)
-    })?;
-    Ok(entries)
+    c10_core::list::with_capacity(count.saturating_mul(width))
 }
 
 /// A copy of `entries`, `count` times over.

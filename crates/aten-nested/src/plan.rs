@@ -10,6 +10,7 @@ use c10_core::{MAX_RANK, ensure};
 use smallvec::SmallVec;
 
 use crate::layout::Component;
+use crate::matrix::room_for;
 use crate::{NestedLayout, Result, Strided};
 
 /// Where padding goes, in each dimension of a component.
@@ -60,12 +61,46 @@ pub fn copy(dst: &NestedLayout, src: &NestedLayout) -> Result<SegmentPlan> {
     Ok(plan.finish())
 }
 
+/// The packed layout of all the components of `sources`, and the plan that copies them there.
+///
+/// # Errors
+/// The components differ in rank.
+pub fn cat(sources: &[&NestedLayout]) -> Result<(NestedLayout, SegmentPlan)> {
+    let filled = || sources.iter().enumerate().filter(|(_, source)| source.count() > 0);
+    let rank = filled().next().map_or(1, |(_, first)| first.rank());
+    let count = sources.iter().fold(0usize, |sum, source| sum.saturating_add(source.count()));
+    let mut sizes = room_for(count, rank - 1)?;
+    for (index, source) in filled() {
+        let own = source.rank();
+        ensure!(
+            own == rank,
+            Shape,
+            "input {index} has rank {own}, and those before it rank {rank}"
+        );
+        sizes.extend_from_slice(source.sizes());
+    }
+    let packed = NestedLayout::packed(count, rank - 1, sizes)?;
+    let (mut plan, mut first) = (SegmentPlan::builder(sources.len(), sources.len())?, 0);
+    for (index, source) in filled() {
+        if source.is_contiguous() {
+            plan.copy_run(index, source.numel(), packed.offsets()[first], 0)?;
+        } else {
+            for (place, from) in (first..).zip(source.rows_of_matrices()) {
+                let to = packed.row(place);
+                plan.copy(index, to.sizes, (to.strides, to.offset), (from.strides, from.offset))?;
+            }
+        }
+        first += source.count();
+    }
+    Ok((packed, plan.finish()))
+}
+
 /// Fills every component of `dst`, and nothing between them.
 ///
 /// # Errors
 /// Memory is short.
 pub fn fill(dst: &NestedLayout) -> Result<SegmentPlan> {
-    let mut plan = SegmentPlan::builder(0, 1)?;
+    let mut plan = SegmentPlan::builder(0, if dst.is_contiguous() { 1 } else { dst.count() })?;
     if dst.is_contiguous() {
         plan.fill_run(dst.numel(), 0)?;
     } else {

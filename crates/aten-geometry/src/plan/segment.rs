@@ -1,13 +1,13 @@
 //! The plan of many copies and fills into one destination: pack, pad, unpad, cat and stack.
 
-use std::collections::TryReserveError;
-
-use c10_core::{MAX_RANK, ensure};
+use c10_core::{MAX_RANK, ensure, list};
 
 use super::copy::{fill_dims, pair_dims};
 use super::dim::{Loops, extent, too_large};
 use super::{Dim, IndexWidth};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+
+const FEW_LOOPS: usize = 256;
 
 /// One copy or fill of a [`SegmentPlan`], laid out so that a device can read it as it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,18 +70,15 @@ impl SegmentPlan {
     pub fn builder(sources: usize, capacity: usize) -> Result<SegmentPlanBuilder> {
         let limit = Segment::FILL as usize;
         ensure!(sources < limit, Overflow, "{sources} sources are not below the limit of {limit}");
-        let mut plan = Self {
-            segments: Vec::new(),
+        let plan = Self {
+            segments: list::with_capacity(capacity)?,
             dims: Vec::new(),
-            src_extents: Vec::new(),
+            src_extents: list::filled(sources, 0)?,
             dst_extent: 0,
             numel: 0,
             has_fill: false,
             has_distinct_writes: true,
         };
-        plan.segments.try_reserve_exact(capacity).map_err(out_of_memory)?;
-        plan.src_extents.try_reserve_exact(sources).map_err(out_of_memory)?;
-        plan.src_extents.resize(sources, 0);
         Ok(SegmentPlanBuilder { plan, loops: Loops::empty(), last_dims: 0, last_len: 0 })
     }
 
@@ -251,8 +248,7 @@ impl SegmentPlanBuilder {
                 self.last_len += len;
             }
             _ => {
-                self.plan.segments.try_reserve(1).map_err(out_of_memory)?;
-                self.plan.segments.push(segment);
+                list::push(&mut self.plan.segments, segment)?;
                 self.last_len = len;
             }
         }
@@ -270,12 +266,15 @@ impl SegmentPlanBuilder {
         let end = self.plan.numel.checked_add(numel).ok_or_else(too_large)?;
         let (dst_extent, src_extent) =
             (extent(dst_offset, dst_span)?, extent(src_offset, src_span)?);
-        self.plan.segments.try_reserve(1).map_err(out_of_memory)?;
+        list::reserve(&mut self.plan.segments, 1)?;
         let table = &mut self.plan.dims;
         if table[self.last_dims..] != dims[..] {
             let limit = Segment::RUN as usize;
             ensure!(table.len() < limit, Overflow, "a plan is limited to {limit} loops");
-            table.try_reserve(dims.len()).map_err(out_of_memory)?;
+            // Once the loops prove to vary, one step makes room for those of all further segments.
+            let is_full = table.len() > FEW_LOOPS && table.capacity() - table.len() < dims.len();
+            let to_come = self.plan.segments.capacity() - self.plan.segments.len();
+            list::reserve(table, dims.len() * if is_full { to_come } else { 1 })?;
             self.last_dims = table.len();
             table.extend_from_slice(dims);
         }
@@ -320,9 +319,4 @@ fn check_dims(sizes: &[i64], strides: &[i64]) -> Result<()> {
         "sizes {sizes:?} and strides {strides:?} must be of one length, and not negative"
     );
     Ok(())
-}
-
-#[cold]
-fn out_of_memory(cause: TryReserveError) -> Error {
-    Error::new(ErrorKind::OutOfMemory, "no memory for the list of segments").with_source(cause)
 }

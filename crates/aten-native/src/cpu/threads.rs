@@ -5,12 +5,11 @@
 //! itself, and waits for none but those that a helper has started.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 
-use once_cell::sync::Lazy;
-use parking_lot::{Condvar, Mutex};
+use c10_core::fork::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const MAX_THREADS: usize = 1024;
@@ -19,7 +18,8 @@ const SPINS: usize = 2000;
 
 /// What [`set_num_threads`] was given.
 static REQUESTED: AtomicUsize = AtomicUsize::new(0);
-static POOL: Mutex<Option<ThreadPool>> = Mutex::new(None);
+/// A forked child has none of the threads of its parent's pool, and so leaves that alone.
+static POOL: PerProcess<Option<ThreadPool>> = PerProcess::cleared_by(|_| {});
 
 /// Sets how many threads a large copy may use, the calling one included, up to 1024.
 /// 0 restores the default, which is one for each CPU that the process may use.
@@ -32,11 +32,15 @@ pub fn set_num_threads(threads: usize) {
 /// How many threads a large copy may use.
 #[doc(alias = "get_num_threads")]
 pub fn num_threads() -> usize {
-    static CPUS: Lazy<usize> =
-        Lazy::new(|| thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS));
-    match REQUESTED.load(Ordering::Relaxed) {
-        0 => *CPUS,
-        threads => threads,
+    // Not a lazy cell, whose lock a fork could catch.
+    static CPUS: AtomicUsize = AtomicUsize::new(0);
+    match (REQUESTED.load(Ordering::Relaxed), CPUS.load(Ordering::Relaxed)) {
+        (0, 0) => {
+            let cpus = thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS);
+            CPUS.store(cpus, Ordering::Relaxed);
+            cpus
+        }
+        (0, threads) | (threads, _) => threads,
     }
 }
 
@@ -90,7 +94,8 @@ struct Job {
     /// Dangles once the job is closed, when no chunk can be claimed any more.
     work: *const (dyn Fn(usize) + Sync),
     finished: AtomicUsize,
-    caller: (Mutex<()>, Condvar),
+    /// Whether the caller sleeps, and how to wake it.
+    caller: (Mutex<bool>, Condvar),
 }
 
 // SAFETY: `work` points to a `Sync` closure, and is used only while the caller keeps that alive.
@@ -134,8 +139,10 @@ struct Report<'a> {
 impl Drop for Report<'_> {
     fn drop(&mut self) {
         self.job.finished.fetch_add(self.chunks, Ordering::Release);
-        let _sleep = self.job.caller.0.lock();
-        self.job.caller.1.notify_one();
+        let (is_asleep, wake) = &self.job.caller;
+        if is_asleep.lock().is_ok_and(|is_asleep| *is_asleep) {
+            wake.notify_one();
+        }
     }
 }
 
@@ -148,7 +155,10 @@ impl Drop for Close<'_> {
         let claimed: usize = self.0.shares.iter().map(close).sum();
         let is_running = || self.0.finished.load(Ordering::Acquire) < claimed;
         (0..SPINS).take_while(|_| is_running()).for_each(|_| std::hint::spin_loop());
-        let (lock, wake) = &self.0.caller;
-        wake.wait_while(&mut lock.lock(), |()| is_running());
+        let (is_asleep, wake) = &self.0.caller;
+        // Nothing that holds this lock can panic, so it is never poisoned.
+        let mut is_asleep = is_asleep.lock().unwrap_or_else(PoisonError::into_inner);
+        *is_asleep = true;
+        drop(wake.wait_while(is_asleep, |_| is_running()));
     }
 }

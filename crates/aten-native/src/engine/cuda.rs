@@ -2,8 +2,7 @@
 //! current stream. Those run no user code and take no lease, as holding operator leases demands.
 
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
-use c10_core::{Device, OperatorLeases, ReadGuard, Result, Strided};
-use smallvec::SmallVec;
+use c10_core::{Device, OperatorLeases, ReadGuard, Result, Strided, Turn, list};
 use thc_cuda::launch::{self, Buffer};
 use thc_cuda::{Stream, leased};
 
@@ -29,9 +28,9 @@ unsafe fn queue<T>(
     let read = read.into_iter().chain(others);
     let accesses = read.clone().map(Operand::to_read).chain(written.map(Operand::to_write));
     // SAFETY: the caller's.
-    let leases = unsafe { OperatorLeases::acquire(&accesses.collect::<SmallVec<[_; 2]>>()) }?;
+    let leases = unsafe { OperatorLeases::acquire(&list::collect(accesses.map(Ok))?) }?;
     let buffer = |operand: &Operand<'_>| leased::buffer(&leases, operand.parts());
-    let sources: SmallVec<[_; 1]> = others.iter().map(buffer).collect();
+    let sources = list::collect(others.iter().map(buffer).map(Ok))?;
     let (written, read) = (written.map(|to| to.parts().0), read.map(|from| from.parts().0));
     leased::on_stream(&stream, &leases, written, read, || work(buffer(first), &sources, &stream))
 }
@@ -68,8 +67,10 @@ impl Engine for Cuda {
         };
         let (pack, unpack) = plan.through_packed()?;
         let packed = (Strided::contiguous(&[plan.numel()])?, dtype, Device::CPU);
-        // SAFETY: the first plan writes all of the new buffer, and the second only reads it.
+        // SAFETY: the first plan writes all of the new buffer, and the second only reads it. Both
+        // steps stay within the turn.
         unsafe {
+            let _turn = Turn::take(&[dst.to_write(), src.to_read()])?;
             let packed = produce(first, packed, |to, _| first.copy(&pack, to, src))?;
             second.copy(&unpack, dst, Operand { region: packed.region()?, dtype })
         }

@@ -3,7 +3,7 @@
 //! The kernels run no user code and take no lease, which is what holding operator leases demands.
 
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
-use c10_core::{Access, OperatorLeases, ReadGuard, Result};
+use c10_core::{Access, OperatorLeases, ReadGuard, Result, list};
 
 use super::{Engine, Operand};
 use crate::cpu::{Dst, Src, Value, raw};
@@ -58,12 +58,13 @@ impl Engine for Host {
         sources: &[Operand<'_>],
         fill: &Value,
     ) -> Result<()> {
-        let accesses: Vec<_> =
-            sources.iter().map(Operand::to_read).chain([dst.to_write()]).collect();
+        let accesses = sources.iter().map(Operand::to_read).chain([dst.to_write()]);
+        let accesses = list::collect(accesses.map(Ok))?;
         // SAFETY: as in `copy`.
         unsafe {
             let leases = OperatorLeases::acquire(&accesses)?;
-            let sources: Vec<_> = sources.iter().map(|source| source.src(&leases)).collect();
+            drop(accesses);
+            let sources = list::collect(sources.iter().map(|source| Ok(source.src(&leases))))?;
             raw::copy_segments(plan, dst.dst(&leases), &sources, fill);
         }
         Ok(())

@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use aten_geometry::plan::CopyPlan;
-use c10_core::{Complex64, Device, Element, Result, Scalar, ScalarType, TensorImpl, ensure};
+use c10_core::{Complex64, Device, Element, Result, Scalar, ScalarType, TensorImpl, ensure, list};
 
 use super::lazy::resolved;
 use super::transfer::{common_device, dtype_of, operand, packed_copy};
+use super::turn;
 use crate::engine;
 
 pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {
+    let is_cast = a.dtype() != b.dtype();
+    let _turn = if is_cast { turn::take(None, [a, b]) } else { turn::if_staged(None, [a, b]) }?;
     let (a, b) = (resolved(a)?, resolved(b)?);
     let device = common_device([&*a, &*b])?;
     if a.strided()?.sizes() != b.strided()?.sizes() {
@@ -40,7 +43,7 @@ pub(crate) fn item(tensor: &TensorImpl) -> Result<Scalar> {
 pub(crate) fn scalars(tensor: &TensorImpl) -> Result<Vec<Scalar>> {
     fn widened<T: Element>(tensor: &TensorImpl) -> Result<Vec<Scalar>> {
         let values = packed_copy(tensor, T::DTYPE, Device::CPU)?.read::<T>()?;
-        let mut scalars = super::factories::vec_with_capacity(values.len())?;
+        let mut scalars = list::with_capacity(values.len())?;
         scalars.extend(values.iter().map(|&value| value.into()));
         Ok(scalars)
     }

@@ -4,8 +4,9 @@ use aten_geometry::plan::CopyPlan;
 use aten_geometry::{output, view};
 use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ensure};
 
+use super::factories::allocate_like;
 use super::scalars::element;
-use super::transfer::{allocate_sym, copied, copy_into, device_of, dtype_of, home_of, operand};
+use super::transfer::{copied, copy_into, device_of, dtype_of, home_of, operand};
 use crate::cpu::check_cast;
 use crate::engine;
 
@@ -18,7 +19,7 @@ fn converted(
 ) -> Result<TensorImpl> {
     if tensor.is_symbolic() {
         check_cast(dtype, dtype_of(tensor)?)?;
-        return allocate_sym(output::like(&tensor.sym_strided()?, format)?, dtype, device);
+        return allocate_like(tensor, dtype, device, format);
     }
     copied(tensor, output::like(tensor.strided()?, format)?, dtype, device)
 }

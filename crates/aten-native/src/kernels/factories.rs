@@ -3,11 +3,11 @@
 use aten_geometry::output;
 use aten_geometry::plan::CopyPlan;
 use c10_core::{
-    Device, Element, Error, ErrorKind, MemoryFormat, Result, Scalar, ScalarType, Storage, Strided,
-    SymInt, TensorImpl, bail, ensure, layout,
+    Device, Element, MemoryFormat, Result, Scalar, ScalarType, Storage, Strided, SymInt,
+    TensorImpl, bail, ensure, layout, list,
 };
 
-use super::scalars::{element, integer, parts};
+use super::scalars::{convert, element, integer, parts};
 use super::transfer::{allocate, allocate_sym, dtype_of, packed_copy, produce};
 use crate::engine;
 
@@ -17,7 +17,12 @@ pub(crate) fn empty(
     device: Device,
     format: MemoryFormat,
 ) -> Result<TensorImpl> {
-    allocate_sym(Strided::with_format(sizes, format)?, dtype, device)
+    let mut tensor = allocate_sym(Strided::with_format(sizes, format)?, dtype, device)?;
+    if tensor.is_symbolic() {
+        // Its format is then known without a guard on the sizes.
+        tensor.restride(format)?;
+    }
+    Ok(tensor)
 }
 
 pub(crate) fn empty_strided(
@@ -40,7 +45,25 @@ pub(super) fn given_layout(sizes: &[i64], strides: &[i64], offset: i64) -> Resul
 }
 
 pub(crate) fn empty_like(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
-    allocate_sym(output::like(&tensor.sym_strided()?, format)?, dtype_of(tensor)?, tensor.device()?)
+    allocate_like(tensor, dtype_of(tensor)?, tensor.device()?, format)
+}
+
+/// A new tensor with the sizes of `tensor`, symbolic or not.
+pub(super) fn allocate_like(
+    tensor: &TensorImpl,
+    dtype: ScalarType,
+    device: Device,
+    format: MemoryFormat,
+) -> Result<TensorImpl> {
+    let layout = tensor.sym_strided()?;
+    match (format, tensor.assumed_format()) {
+        (MemoryFormat::Preserve, None) => {
+            allocate_sym(output::like(&layout, format)?, dtype, device)
+        }
+        (MemoryFormat::Preserve, Some(format)) | (format, _) => {
+            empty(layout.sizes(), dtype, device, format)
+        }
+    }
 }
 
 pub(crate) fn zeros(sizes: &[i64], dtype: ScalarType, device: Device) -> Result<TensorImpl> {
@@ -95,6 +118,11 @@ pub(crate) fn arange(
             // The product may wrap, and the sum then wraps back: every value lies between the bounds.
             from_fn(count, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
         }
+        // PyTorch counts the steps as they are given, and takes them without their fractions.
+        _ if dtype.is_integral() => {
+            let (start, step) = (convert::<i64>(start)?, convert::<i64>(step)?);
+            from_fn(steps as u64, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
+        }
         _ => from_fn(steps as u64, |index| first.0 + stride.0 * index as f64)?,
     };
     if values.dtype() == dtype && device.is_cpu() {
@@ -108,7 +136,7 @@ fn from_fn<T: Element>(count: u64, value: impl Fn(u64) -> T) -> Result<TensorImp
     let Ok(size) = i64::try_from(count) else {
         bail!(Overflow, "{count} elements are too many");
     };
-    let mut values = vec_with_capacity(size)?;
+    let mut values = list::with_capacity(size)?;
     values.extend((0..count).map(value));
     from_vec(values, &[size])
 }
@@ -121,14 +149,4 @@ pub(crate) fn from_vec<T: Element>(values: Vec<T>, sizes: &[i64]) -> Result<Tens
         "sizes {sizes:?} do not hold {count} elements"
     );
     TensorImpl::dense(Storage::from_vec(values), T::DTYPE.into(), layout)
-}
-
-/// An empty vector with room for `count` items, or an error if memory is short.
-pub(crate) fn vec_with_capacity<T>(count: impl TryInto<usize>) -> Result<Vec<T>> {
-    let (mut items, count) = (Vec::new(), count.try_into().unwrap_or(usize::MAX));
-    items.try_reserve_exact(count).map_err(|source| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate a list of {count} items"))
-            .with_source(source)
-    })?;
-    Ok(items)
 }

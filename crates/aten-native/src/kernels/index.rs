@@ -11,6 +11,7 @@ use super::transfer::{
     check_writable, common_device, device_of, dtype_of, operand, packed_copy, produce,
     readable_beside,
 };
+use super::turn;
 use crate::engine;
 
 /// A private `i64` copy of `index` for data on `device`, which nobody can change once it is checked.
@@ -49,6 +50,7 @@ pub(crate) fn index_select(
     dim: i64,
     index: &TensorImpl,
 ) -> Result<TensorImpl> {
+    let _turn = turn::take(None, [tensor, index])?;
     let tensor = resolved(tensor)?;
     let (from, layout) = (operand(&tensor)?, tensor.strided()?);
     let indices = private_indices(index, from.device())?;
@@ -81,6 +83,7 @@ pub(crate) fn index_copy_(
         to.dtype
     );
     check_writable(layout)?;
+    let _turn = turn::take(Some(dst), [src, index])?;
     let (indices, src) = (private_indices(index, device)?, readable_beside(src, &to)?);
     let plan = IndexPlan::scatter(&*at_least_1d(layout)?, &*at_least_1d(src.strided()?)?, dim)?;
     let (count, slices) = (indices.strided()?.numel(), plan.steps().size);

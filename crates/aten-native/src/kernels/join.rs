@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use aten_geometry::plan::SegmentPlan;
 use aten_geometry::{output, view};
-use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure};
+use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure, list};
 
 use super::lazy::resolved;
 use super::transfer::{check_writable, common_device, dtype_of, operand, produce, readable_beside};
+use super::turn;
 use crate::cpu::{Value, check_cast};
 use crate::engine::{self, Operand};
 
@@ -54,8 +55,9 @@ impl Join {
         let dtype = tensors
             .iter()
             .try_fold(dtype_of(&tensors[0])?, |all, one| all.promote(dtype_of(one)?))?;
-        let tensors = tensors.iter().map(resolved).collect::<Result<Vec<_>>>()?;
-        let (layouts, sources) = inputs(&tensors, dtype)?;
+        let _turn = turn::if_staged(None, tensors)?;
+        let tensors = Inputs::new(tensors, resolved)?;
+        let (layouts, sources) = tensors.cast_to(dtype)?;
         let (engine, layout) = (engine::on(device), self.result_layout(&layouts, dim)?);
         let plan = self.plan(&layout, &layouts, dim)?;
         // SAFETY: the pieces tile a dense layout in a new storage, and each region spans its input.
@@ -69,11 +71,9 @@ impl Join {
     pub fn into_given(self, out: &TensorImpl, tensors: &[TensorImpl], dim: i64) -> Result<()> {
         let device = common_device(tensors.iter().chain([out]))?;
         let (to, layout) = (operand(out)?, out.strided()?);
-        let tensors = tensors
-            .iter()
-            .map(|tensor| readable_beside(tensor, &to))
-            .collect::<Result<Vec<_>>>()?;
-        let (layouts, sources) = inputs(&tensors, to.dtype)?;
+        let _turn = turn::if_staged(Some(out), tensors)?;
+        let tensors = Inputs::new(tensors, |tensor| readable_beside(tensor, &to))?;
+        let (layouts, sources) = tensors.cast_to(to.dtype)?;
         let joined = self.result_layout(&layouts, dim)?;
         let (given, needed) = (layout.sizes(), joined.sizes());
         ensure!(
@@ -88,15 +88,38 @@ impl Join {
     }
 }
 
-/// The layout and the operand of each of `tensors`, which must all cast to `dtype`.
-pub(crate) fn inputs<'a>(
-    tensors: &'a [Cow<'_, TensorImpl>],
-    dtype: ScalarType,
-) -> Result<(Vec<&'a Strided>, Vec<Operand<'a>>)> {
-    let input = |tensor: &'a Cow<'_, TensorImpl>| {
-        let source = operand(tensor)?;
-        check_cast(dtype, source.dtype)?;
-        Ok((tensor.strided()?, source))
-    };
-    tensors.iter().map(input).collect()
+/// The tensors to join, and the copies that stand in for some of them.
+pub(crate) struct Inputs<'a> {
+    given: &'a [TensorImpl],
+    /// By rising place.
+    copies: Vec<(usize, TensorImpl)>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(
+        given: &'a [TensorImpl],
+        prepare: impl Fn(&'a TensorImpl) -> Result<Cow<'a, TensorImpl>>,
+    ) -> Result<Self> {
+        let mut copies = Vec::new();
+        for (place, tensor) in given.iter().enumerate() {
+            if let Cow::Owned(copy) = prepare(tensor)? {
+                list::push(&mut copies, (place, copy))?;
+            }
+        }
+        Ok(Self { given, copies })
+    }
+
+    /// The layout and the operand of each. They must all cast to `dtype`.
+    pub fn cast_to(&self, dtype: ScalarType) -> Result<(Vec<&Strided>, Vec<Operand<'_>>)> {
+        let (count, mut copies) = (self.given.len(), self.copies.iter().peekable());
+        let (mut layouts, mut sources) = (list::with_capacity(count)?, list::with_capacity(count)?);
+        for (place, given) in self.given.iter().enumerate() {
+            let tensor = copies.next_if(|(of, _)| *of == place).map_or(given, |(_, copy)| copy);
+            let source = operand(tensor)?;
+            check_cast(dtype, source.dtype)?;
+            layouts.push(tensor.strided()?);
+            sources.push(source);
+        }
+        Ok((layouts, sources))
+    }
 }

@@ -12,4 +12,5 @@ pub(crate) mod nested;
 pub(crate) mod resize;
 pub(crate) mod scalars;
 pub(crate) mod transfer;
+pub(crate) mod turn;
 pub(crate) mod views;

@@ -1,14 +1,31 @@
 //! Turning a number into one element of a dtype.
 
-use c10_core::{Result, Scalar, ScalarType, bf16, ensure, f16};
+use c10_core::{Element, Result, Scalar, ScalarType, bf16, ensure, f16};
 
 use crate::cpu::Value;
 
-/// `value` as an element of `dtype`. As in PyTorch, a number that overflows is refused, though a
-/// negative integer wraps into an unsigned type.
-pub(crate) fn element(value: Scalar, dtype: ScalarType) -> Result<Value> {
+/// `value` as an element of `dtype`. A number that overflows is refused.
+pub(crate) fn exact_element(value: Scalar, dtype: ScalarType) -> Result<Value> {
     ensure!(fits(value, dtype), Overflow, "{value} does not fit {dtype}");
     Value::new(value, dtype)
+}
+
+/// `value` as a `T`, as by [`exact_element`].
+pub(crate) fn convert<T: Element>(value: Scalar) -> Result<T> {
+    let element = exact_element(value, T::DTYPE)?;
+    // SAFETY: the bytes start with one element of `T::DTYPE`, and a cast to `bool` gives 0 or 1.
+    Ok(unsafe { element.bytes().as_ptr().cast::<T>().read_unaligned() })
+}
+
+/// Like [`exact_element`], except that a negative integer wraps into an unsigned dtype that holds
+/// its magnitude. PyTorch's `fill_` and `full` do that, and its padding does not.
+pub(crate) fn element(value: Scalar, dtype: ScalarType) -> Result<Value> {
+    match value {
+        Scalar::Int(number @ ..0) if fits(Scalar::UInt(number.unsigned_abs()), dtype) => {
+            Value::new(value, dtype)
+        }
+        _ => exact_element(value, dtype),
+    }
 }
 
 /// The real and the imaginary part.
@@ -35,12 +52,10 @@ fn fits(value: Scalar, dtype: ScalarType) -> bool {
     if dtype.is_integral() {
         let is_signed = matches!(dtype, Char | Short | Int | Long);
         let most = (1i128 << (8 * dtype.item_size() - usize::from(is_signed))) - 1;
+        let least = if is_signed { -most - 1 } else { 0 };
         return match integer(value) {
-            Some(number) => (-most - i128::from(is_signed)..=most).contains(&number),
-            None => {
-                let least = if is_signed { -most - 1 } else { 0 };
-                imaginary == 0.0 && (least as f64..(most + 1) as f64).contains(&real.trunc())
-            }
+            Some(number) => (least..=most).contains(&number),
+            None => imaginary == 0.0 && (least as f64..(most + 1) as f64).contains(&real),
         };
     }
     let (most, has_infinity): (f64, _) = match dtype {

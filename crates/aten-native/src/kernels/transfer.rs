@@ -11,7 +11,7 @@ use c10_core::{
     TensorImpl, allocator_for, bail, ensure,
 };
 
-use super::lazy;
+use super::{lazy, turn};
 use crate::cpu::check_cast;
 use crate::engine::{self, Engine, Operand};
 
@@ -180,6 +180,7 @@ fn has_same_positions(a: &Strided, b: &Strided) -> bool {
 #[inline]
 pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     if src.keys().has_any(DispatchKeySet::LAZY_VALUES) {
+        let _turn = turn::take(Some(dst), [src])?;
         return copy_into(dst, &*lazy::resolved(src)?);
     }
     let (to, from) = (operand(dst)?, operand(src)?);
@@ -211,6 +212,7 @@ pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
         }
         if overlap::share_memory(dst_layout, dst_item, src_layout, src_item) != Overlap::No {
             check_writable(dst_layout)?;
+            let _turn = turn::take(Some(dst), [src])?;
             return copy_into(dst, &packed_copy(src, from.dtype, from.device())?);
         }
     }

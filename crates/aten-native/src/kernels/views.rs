@@ -3,11 +3,10 @@
 
 use aten_geometry::view;
 use c10_core::{
-    Int, MemoryFormat, Result, ScalarType, Storage, Strided, SymInt, TensorImpl, ensure,
+    Int, MemoryFormat, Result, ScalarType, Storage, Strided, SymInt, TensorImpl, ensure, list,
 };
 
 use super::copies;
-use super::factories::vec_with_capacity;
 use super::transfer::{check_fits, dtype_of};
 
 type Layout = Strided<SymInt>;
@@ -39,7 +38,7 @@ pub(crate) fn collect<L, T>(
     layouts: impl ExactSizeIterator<Item = Result<L>>,
     make: impl Fn(L) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let mut views = vec_with_capacity(layouts.len())?;
+    let mut views = list::with_capacity(layouts.len())?;
     for layout in layouts {
         views.push(make(layout?)?);
     }

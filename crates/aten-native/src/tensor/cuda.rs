@@ -8,6 +8,7 @@ use c10_core::{
 use thc_cuda::{KernelGuard, PinnedAllocator, Stream};
 
 use super::Tensor;
+use crate::kernels::nested;
 use crate::ops;
 
 /// # CUDA
@@ -44,8 +45,11 @@ impl Tensor {
             "the tensor is on `{device}`; only the CPU's can be pinned"
         );
         if let Some(layout) = NestedTensorImpl::layout_of(&self.0) {
-            let values = self.values()?.pinned_copy()?;
-            return Ok(NestedTensorImpl::from_buffer(&values, layout.clone())?.into());
+            let (values, layout) = match nested::uses_whole_storage(&self.0)? {
+                true => (self.values()?, layout.clone()),
+                false => (self.packed_values()?, layout.to_packed()?),
+            };
+            return Ok(NestedTensorImpl::from_buffer(&values.pinned_copy()?, layout)?.into());
         }
         let copy = pinned(output::like(self.0.strided()?, MemoryFormat::Preserve)?, self.dtype())?;
         ops::COPY_.call((&copy, &self.0)).map(|()| copy)

@@ -3,12 +3,12 @@
 use aten_geometry::plan::CopyPlan;
 use c10_core::{
     Device, Element, OperatorLeases, ReadGuard, Result, ScalarType, Strided, TensorImpl,
-    WriteGuard, ensure,
+    WriteGuard, ensure, list,
 };
 
 use super::Tensor;
 use crate::cpu::{Dst, Src, raw};
-use crate::kernels::{factories, lazy, scalars, transfer};
+use crate::kernels::{lazy, scalars, transfer};
 use crate::{StridedReadGuard, StridedWriteGuard, ops};
 
 /// # Values and guards
@@ -41,10 +41,7 @@ impl Tensor {
     /// # Errors
     /// There is not exactly one, or its value overflows `T`.
     pub fn item<T: Element>(&self) -> Result<T> {
-        let value = scalars::element(ops::ITEM.call((&self.0,))?, T::DTYPE)
-            .map_err(|error| error.in_operation("item"))?;
-        // SAFETY: the bytes start with one element of `T::DTYPE`, and a cast to `bool` gives 0 or 1.
-        Ok(unsafe { value.bytes().as_ptr().cast::<T>().read_unaligned() })
+        scalars::convert(ops::ITEM.call((&self.0,))?).map_err(|error| error.in_operation("item"))
     }
 
     /// Whether the sizes and the values are the same. Dtypes may differ, and NaN equals nothing.
@@ -125,7 +122,7 @@ fn host_values<T: Element>(tensor: &TensorImpl, parallel: bool) -> Result<Vec<T>
     check_dtype(from.dtype, T::DTYPE)?;
     ensure!(from.device().is_cpu(), Device, "the data stayed on `{}`", from.device());
     let plan = CopyPlan::new(&Strided::contiguous(layout.sizes())?, layout)?;
-    let mut values: Vec<T> = factories::vec_with_capacity(layout.numel())?;
+    let mut values: Vec<T> = list::with_capacity(layout.numel())?;
     // A cast from bytes turns any true one into a valid `bool`.
     let stored = if T::DTYPE == ScalarType::Bool { ScalarType::Byte } else { T::DTYPE };
     let copy = if parallel { raw::copy } else { raw::copy_on_this_thread };

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use c10_core::{
     DataPtr, Device, DispatchKey, Element, MemoryFormat, Result, Scalar, ScalarType, Storage,
-    Strided, TensorImpl, ensure,
+    Strided, TensorImpl, ensure, list,
 };
 
 use super::Tensor;
@@ -111,7 +111,8 @@ impl Tensor {
     }
 
     /// The numbers from `start` up to, and not including, `end`. They are computed in `i64` or
-    /// `f64`, and then cast.
+    /// `f64`, and then cast. As in PyTorch, an integer dtype drops the fractions of `start` and
+    /// `step`.
     ///
     /// ```
     /// use aten_native::{Device, ScalarType, Tensor};
@@ -149,9 +150,10 @@ impl Tensor {
     /// # Errors
     /// As [`from_vec`](Self::from_vec).
     pub fn from_slice<T: Element>(values: &[T], sizes: impl AsRef<[i64]>) -> Result<Self> {
-        let mut copy = factories::vec_with_capacity(values.len())?;
-        copy.extend_from_slice(values);
-        Self::from_vec(copy, sizes)
+        Self::from_vec(
+            list::copy_of(values).map_err(|error| error.in_operation("from_slice"))?,
+            sizes,
+        )
     }
 
     /// A tensor over an existing storage. With no strides it is row-major.

@@ -201,6 +201,9 @@ impl Tensor {
     /// # Errors
     /// The tensor is ragged, or that depends on a symbol without a hint.
     pub fn suggest_memory_format(&self) -> Result<MemoryFormat> {
+        if let Some(format) = self.0.assumed_format() {
+            return Ok(format);
+        }
         layout::suggest_memory_format(&self.0.sym_sizes()?, &self.0.sym_strides()?)
     }
 

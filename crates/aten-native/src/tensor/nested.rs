@@ -1,10 +1,9 @@
 //! Making nested tensors, and asking about them.
 
 use aten_nested::{NestedLayout, NestedTensorImpl};
-use c10_core::{Device, Element, Result, ScalarType, TensorImpl, bail, ensure};
+use c10_core::{Device, Element, Result, ScalarType, TensorImpl, bail, ensure, list};
 
 use super::Tensor;
-use crate::kernels::factories::vec_with_capacity;
 use crate::kernels::nested::{layout_of, views};
 use crate::ops;
 
@@ -65,10 +64,10 @@ impl Tensor {
     /// Memory runs out.
     pub fn nested_from_slices<T: Element>(lists: &[impl AsRef<[T]>]) -> Result<Self> {
         let packed = || {
-            let mut lengths = vec_with_capacity(lists.len())?;
+            let mut lengths = list::with_capacity(lists.len())?;
             lengths.extend(lists.iter().map(|list| list.as_ref().len() as i64));
             let layout = NestedLayout::from_lengths(&lengths, &[])?;
-            let mut values = vec_with_capacity(layout.numel())?;
+            let mut values = list::with_capacity(layout.numel())?;
             lists.iter().for_each(|list| values.extend_from_slice(list.as_ref()));
             Self::nested_from_buffer(&Self::from_vec(values, [layout.numel()])?, &layout)
         };

@@ -48,6 +48,36 @@ fn a_number_that_overflows_is_refused_as_in_pytorch() {
 }
 
 #[test]
+fn only_a_fill_wraps_a_negative_number() -> Result<()> {
+    for dtype in [ScalarType::Byte, ScalarType::UInt16, ScalarType::UInt32, ScalarType::UInt64] {
+        let batch = Tensor::nested_from_slices(&[vec![1u8, 1], vec![1]])?.to_dtype(dtype)?;
+        let padded = batch.to_padded(0)?;
+        assert_eq!(refusal(batch.to_padded(-100)), ErrorKind::Overflow);
+        assert_eq!(refusal(padded.pad_(&batch, -1, PadSide::Left)), ErrorKind::Overflow);
+        assert_eq!(refusal(padded.fill_(-0.5)), ErrorKind::Overflow);
+        assert_eq!(values(&padded), [1, 1, 1, 0]);
+    }
+    let negative = Tensor::from_vec(vec![-100i64], [])?;
+    assert_eq!(refusal(negative.item::<u8>()), ErrorKind::Overflow);
+    assert_eq!(refusal(negative.item::<u64>()), ErrorKind::Overflow);
+    assert_eq!(
+        refusal(Tensor::full([1], -128.5, ScalarType::Char, Device::CPU)),
+        ErrorKind::Overflow
+    );
+    assert_eq!(values(&Tensor::full([1], -100, ScalarType::Byte, Device::CPU)?), [156]);
+    Ok(())
+}
+
+#[test]
+fn arange_into_integers_drops_fractions_as_pytorch_does() {
+    let range =
+        |start: f64, end, step| Tensor::arange(start, end, step, ScalarType::Int, Device::CPU);
+    assert_eq!(values(&range(0., 5., 1.5).unwrap()), [0, 1, 2, 3]);
+    assert_eq!(values(&range(-2.5, 2., 1.).unwrap()), [-2, -1, 0, 1, 2]);
+    assert_eq!(refusal(range(1e19, 2e19, 1e19)), ErrorKind::Overflow);
+}
+
+#[test]
 fn item_converts_one_element() -> Result<()> {
     assert_eq!(counting([300]).narrow(0, 299, 1)?.item::<f32>()?, 299.0);
     assert_eq!(refusal(counting([300]).select(0, 299)?.item::<u8>()), ErrorKind::Overflow);

@@ -220,3 +220,58 @@ fn masks_must_match_the_side_and_be_exact() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_copy_of_a_slice_is_packed_and_reads_only_the_slice() -> Result<()> {
+    let parent = Tensor::nested_from_slices(&[vec![1i64; 500], vec![2, 3], vec![4], vec![5; 500]])?;
+    let _elsewhere = parent.select(0, 3)?.write::<i64>()?;
+    for (first, expected) in [(1, vec![2, 3, 4]), (0, [vec![1; 500], vec![2, 3]].concat())] {
+        let slice = parent.narrow(0, first, 2)?;
+        let copies = [
+            slice.deep_clone()?,
+            slice.deep_clone_in(MemoryFormat::Contiguous)?,
+            slice.to_dtype(ScalarType::Double)?,
+        ];
+        copies.iter().for_each(|copy| assert_eq!(values(copy), expected));
+        for copy in copies.iter().chain([&slice.empty_like()?]) {
+            assert!(copy.is_contiguous());
+            assert_eq!(copy.storage()?.nbytes(), expected.len() * 8);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_copy_keeps_its_layout_only_if_that_uses_the_whole_storage() -> Result<()> {
+    for (offsets, is_kept) in [([3, 0, 6], true), ([0, 2, 4], true), ([0, 0, 4], false)] {
+        let layout = NestedLayout::new(1, vec![3; 3], vec![1; 3], offsets.to_vec())?;
+        let batch = Tensor::nested_from_buffer(&counting([layout.span().end]), &layout)?;
+        let copy = batch.deep_clone()?;
+        assert!(copy.equal(&batch)?);
+        assert_eq!((copy.nested_layout()? == &layout, copy.is_contiguous()), (is_kept, !is_kept));
+    }
+    Ok(())
+}
+
+#[test]
+#[cfg(not(miri))]
+fn a_time_major_batch_is_written_however_many_components_it_has() -> Result<()> {
+    const COUNT: i64 = 3000;
+    let lengths: Vec<_> = (0..COUNT).map(|index| 2 + index % 2).collect();
+    let packed = NestedLayout::from_lengths(&lengths, &[])?;
+    let src = Tensor::nested_from_buffer(&counting([packed.numel()]), &packed)?;
+    // The wide spacing leaves the positions too sparse for a bitmap.
+    for (spacing, step, overlaps) in
+        [(1, COUNT, false), (1, COUNT - 1, true), (100, COUNT, false), (100, 7, true)]
+    {
+        let offsets = (0..COUNT).map(|index| index * spacing).collect();
+        let layout =
+            NestedLayout::new(1, lengths.clone(), vec![step * spacing; COUNT as usize], offsets)?;
+        let dst = Tensor::nested_zeros(&layout, ScalarType::Long, Device::CPU)?;
+        match overlaps {
+            true => assert_eq!(refusal(dst.copy_(&src)), ErrorKind::Overlap),
+            false => assert!(dst.copy_(&src).and_then(|()| dst.equal(&src))?),
+        }
+    }
+    Ok(())
+}

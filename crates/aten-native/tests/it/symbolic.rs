@@ -87,3 +87,18 @@ fn what_needs_a_value_is_refused_without_a_hint() -> Result<()> {
     assert_eq!(refusal(on_cpu), ErrorKind::Symbolic);
     Ok(())
 }
+
+#[test]
+fn a_format_is_known_without_hints() -> Result<()> {
+    for (format, rank) in [(MemoryFormat::ChannelsLast, 4), (MemoryFormat::ChannelsLast3d, 5)] {
+        let env = ShapeEnv::new();
+        let sizes = (0..rank).map(|dim| env.symbol(&format!("s{dim}"), 0.., None));
+        let sizes = sizes.collect::<Result<Vec<_>>>()?;
+        let made = Tensor::empty_symint(sizes, ScalarType::Float, Device::META, format)?;
+        for tensor in [made.empty_like()?, made.deep_clone()?, made] {
+            assert!(tensor.as_impl().is_strides_like(format)?);
+            assert_eq!(tensor.suggest_memory_format()?, format);
+        }
+    }
+    Ok(())
+}

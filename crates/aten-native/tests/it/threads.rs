@@ -63,3 +63,45 @@ fn a_storage_can_grow_while_others_use_it() -> Result<()> {
     assert_eq!(base.storage()?.nbytes(), 59 * 8);
     Ok(())
 }
+
+/// Runs `operator` many times while another thread fills `filled`. In any order of the two, the
+/// tensor that it gives has one value throughout.
+#[cfg(not(miri))]
+fn assert_never_torn(filled: &Tensor, operator: impl Fn() -> Result<Tensor>) -> Result<()> {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    let is_done = AtomicBool::new(false);
+    let torn = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..).take_while(|_| !is_done.load(Relaxed)).try_for_each(|n| filled.fill_(n))
+        });
+        let is_torn = |_| Ok(values(&operator()?).windows(2).any(|pair| pair[0] != pair[1]));
+        let torn: Result<Vec<_>> = (0..200).map(is_torn).collect();
+        is_done.store(true, Relaxed);
+        torn
+    })?;
+    assert!(!torn.contains(&true));
+    Ok(())
+}
+
+#[test]
+#[cfg(not(miri))]
+fn an_operator_that_copies_its_sources_aside_is_still_one_turn() -> Result<()> {
+    let x = Tensor::zeros([32, 2, 32], ScalarType::Long, Device::CPU)?;
+    let (src, dst) = (x.select(1, 0)?, x.select(1, 1)?);
+    let rows = src.split(1, 0)?;
+    assert_never_torn(&src, || dst.cat_(&rows, 0).map(|()| dst.clone()))?;
+
+    let negated = rows.iter().map(Tensor::neg_view).collect::<Result<Vec<_>>>()?;
+    assert_never_torn(&src, || Tensor::cat(&negated, 0))?;
+    assert_never_torn(&src, || Tensor::nested(&negated))?;
+
+    // With the destination filled too, a fill between the reading and the writing would be lost.
+    x.fill_(0)?;
+    let (early, late) = (src.narrow(0, 0, 31)?, src.narrow(0, 1, 31)?);
+    let whole = |()| x.deep_clone();
+    assert_never_torn(&x, || late.copy_(&early).and_then(whole))?;
+    assert_never_torn(&x, || src.cat_(&rows, 0).and_then(whole))?;
+    assert_never_torn(&x, || dst.index_copy_(0, &counting([32]), &src).and_then(whole))?;
+    let batch = Tensor::nested_from_rows(&src, &counting([33]))?;
+    assert_never_torn(&x, || batch.pack_(&rows).map(drop).and_then(whole))
+}

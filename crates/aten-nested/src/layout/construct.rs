@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use aten_geometry::{Int, layout};
-use c10_core::{MAX_RANK, ensure};
+use c10_core::{MAX_RANK, ensure, list};
 use once_cell::sync::OnceCell;
 
 use super::{NestedLayout, Parts};
@@ -61,11 +61,7 @@ impl NestedLayout {
                 Shape,
                 "component {count} has sizes {row:?}, but those before it have rank {rank}"
             );
-            if matrix.capacity() - matrix.len() < rank {
-                let mut larger = room_for(2 * count + 16, rank)?;
-                larger.append(&mut matrix);
-                matrix = larger;
-            }
+            list::reserve(&mut matrix, rank)?;
             matrix.extend_from_slice(row);
             count += 1;
         }
@@ -100,14 +96,26 @@ impl NestedLayout {
     /// # Errors
     /// A position becomes negative or overflows.
     pub fn shifted(&self, distance: i64) -> Result<Self> {
-        if distance == 0 {
-            return Ok(self.clone());
+        if distance == 0 { Ok(self.clone()) } else { self.moved(|offset| offset.plus(&distance)) }
+    }
+
+    /// The same layout in the part of the storage from `start` on, which has all of its elements.
+    /// An empty component that lay before that comes to lie at 0.
+    ///
+    /// # Errors
+    /// Memory is short.
+    #[doc(hidden)]
+    pub fn rebased(&self, start: i64) -> Result<Self> {
+        if start == 0 {
+            Ok(self.clone())
+        } else {
+            self.moved(|offset| Ok(offset.minus(&start)?.max(0)))
         }
+    }
+
+    fn moved(&self, place: impl Fn(&i64) -> Result<i64>) -> Result<Self> {
         let Parts { count, rank, sizes, strides, offsets, .. } = &*self.0;
-        let mut moved = room_for(offsets.len(), 1)?;
-        for offset in offsets.iter() {
-            moved.push(offset.plus(&distance)?);
-        }
+        let moved = list::collect(offsets.iter().map(place))?;
         Self::validated(*count, *rank, sizes.clone(), strides.clone(), moved.into())
     }
 

@@ -2,6 +2,7 @@
 
 mod construct;
 mod overlap;
+mod positions;
 mod rows;
 mod views;
 
@@ -189,7 +190,7 @@ impl NestedLayout {
     }
 
     /// Row 0 exists even without components.
-    fn row(&self, index: usize) -> Component<'_> {
+    pub(crate) fn row(&self, index: usize) -> Component<'_> {
         let Parts { rank, sizes, strides, offsets, .. } = &*self.0;
         let row = index * rank..(index + 1) * rank;
         Component { sizes: &sizes[row.clone()], strides: &strides[row], offset: offsets[index] }

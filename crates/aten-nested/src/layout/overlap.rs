@@ -7,13 +7,13 @@ use super::construct::measure;
 use crate::Result;
 use crate::matrix::room_for;
 
-/// How many pairs of interleaved components are compared, beyond one for each component.
-const MAX_EXTRA_PAIRS: usize = 1 << 20;
+/// About how many elements can be visited in the time that comparing two components takes.
+const ELEMENTS_PER_PAIR: u64 = 64;
 
 impl NestedLayout {
     /// Whether two elements, of one component or of two, have the same position. The answer is
-    /// exact within the bounds of [`aten_geometry::overlap`], unless over a million pairs of
-    /// components interleave.
+    /// exact within the bounds of [`aten_geometry::overlap`], and its cost grows no faster than the
+    /// number of elements.
     ///
     /// # Errors
     /// Memory is short.
@@ -34,13 +34,25 @@ impl NestedLayout {
             spans.extend((numel > 0).then_some((span.start, span.end, index)));
         }
         spans.sort_unstable();
-        let mut pairs_left = MAX_EXTRA_PAIRS + spans.len();
-        for (place, &(_, end, index)) in spans.iter().enumerate() {
-            for &(_, _, other) in spans[place + 1..].iter().take_while(|later| later.0 < end) {
+        let interleaved = |place: usize| {
+            let later = &spans[place + 1..];
+            let apart = later.first().is_none_or(|next| next.0 >= spans[place].1);
+            &later[..if apart { 0 } else { later.partition_point(|it| it.0 < spans[place].1) }]
+        };
+        let mut pairs = 0;
+        let are_many = (0..spans.len()).any(|place| {
+            pairs += interleaved(place).len() as u64;
+            pairs > self.numel() as u64 / ELEMENTS_PER_PAIR
+        });
+        if are_many {
+            let is_distinct = self.distinct_positions()? == self.numel();
+            return Ok(if is_distinct { Overlap::No } else { Overlap::Yes });
+        }
+        for (place, &(_, _, index)) in spans.iter().enumerate() {
+            for &(_, _, other) in interleaved(place) {
                 let (a, b) = (self.row(index).to_strided()?, self.row(other).to_strided()?);
                 match overlap::share_memory(&a, 1, &b, 1) {
-                    Overlap::No if pairs_left > 0 => pairs_left -= 1,
-                    Overlap::No => return Ok(Overlap::TooHard),
+                    Overlap::No => {}
                     answer => return Ok(answer),
                 }
             }

@@ -9,8 +9,9 @@ use crate::{CpuAllocator, DataPtr, Device, DeviceType, Result, bail, ensure};
 /// # Safety
 /// - A block has exactly the size asked for, is writable, and is on a device of the type asked
 ///   for. One from [`allocate`](Self::allocate) reads as zero.
-/// - [`copy_data`](Self::copy_data) runs while others wait for the storage, so it waits on nothing
-///   that may need that storage. Its result is visible to the block's later users.
+/// - The methods may run while other threads wait for a storage, so they wait on nothing that
+///   uses a tensor.
+/// - The result of [`copy_data`](Self::copy_data) is visible to the block's later users.
 pub unsafe trait Allocator: Send + Sync {
     /// A block of zeros. If `device` has no index, the block's device may have one.
     ///

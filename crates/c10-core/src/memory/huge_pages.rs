@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use parking_lot::Mutex;
-
 use super::cpu::Contents;
+use crate::fork::PerProcess;
 use crate::{DataPtr, Device};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
@@ -33,9 +32,7 @@ impl Mapping {
             return None;
         }
         let mapping = Self { base: base.cast(), capacity };
-        // SAFETY: the range is inside the mapping, and the advice changes no contents. A kernel
-        // without huge pages refuses it, which costs only speed.
-        unsafe { libc::madvise(mapping.start().cast(), capacity, libc::MADV_HUGEPAGE) };
+        advise(mapping.start(), capacity);
         Some(mapping)
     }
 
@@ -51,8 +48,17 @@ impl Drop for Mapping {
     }
 }
 
+/// Asks for huge pages, from the first boundary of one among the `nbytes` at `start`.
+pub(super) fn advise(start: *mut u8, nbytes: usize) {
+    let skipped = start.addr().wrapping_neg() % HUGE_PAGE;
+    let (start, nbytes) = (start.wrapping_add(skipped), nbytes.saturating_sub(skipped));
+    // SAFETY: the advice changes no contents. A kernel without huge pages refuses it, which costs
+    // only speed.
+    unsafe { libc::madvise(start.cast(), nbytes, libc::MADV_HUGEPAGE) };
+}
+
 /// Freed mappings, the oldest first.
-static KEPT: Mutex<VecDeque<Mapping>> = Mutex::new(VecDeque::new());
+static KEPT: PerProcess<VecDeque<Mapping>> = PerProcess::cleared_by(VecDeque::clear);
 
 /// The owner of a mapping in use, which keeps it when the block is freed.
 struct InUse(Option<Mapping>);

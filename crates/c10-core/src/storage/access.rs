@@ -87,7 +87,13 @@ pub struct Access<'a> {
     pub(super) exclusive: bool,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    /// The storage.
+    #[inline]
+    pub fn storage(&self) -> &'a Storage {
+        self.region.storage
+    }
+
     /// The check that all unsafe code leans on. It runs at every access, as the lease is granted,
     /// because a storage can shrink or change its type under a view. If it passes, then until the
     /// lease ends:

@@ -4,7 +4,8 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::table::{Grant, Holder};
+use super::ledger::Holder;
+use super::table::Grant;
 use crate::{Access, Result, Storage};
 
 /// The end of an asynchronous transfer that reads or writes a storage.

@@ -3,6 +3,7 @@
 mod access;
 mod guard;
 mod lease;
+mod ledger;
 #[cfg(all(test, loom))]
 mod model_checks;
 mod operator;
@@ -16,7 +17,7 @@ use std::fmt;
 pub use access::{Access, Region};
 pub use guard::{ReadGuard, WriteGuard};
 pub use lease::{Fence, Lease};
-pub use operator::OperatorLeases;
+pub use operator::{OperatorLeases, Turn};
 pub(crate) use resize::OldData;
 pub use resize::StoragePin;
 use table::LeaseTable;

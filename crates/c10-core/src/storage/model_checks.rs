@@ -11,6 +11,7 @@ use loom::thread;
 
 use crate::{
     DataPtr, Device, ErrorKind, Fence, Lease, OperatorLeases, Region, Result, ScalarType, Storage,
+    Turn,
 };
 
 /// A storage of two bytes, with a cell for each by which loom sees who touches it.
@@ -157,6 +158,19 @@ fn a_reader_does_not_overtake_a_writer_that_waits() {
         let seen = reader.join().unwrap().unwrap();
         assert!(seen == 1 || !writer_came_first);
         writer.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn nothing_comes_between_the_steps_of_a_turn() {
+    check(Some(4), || {
+        let a = Watched::new();
+        let others = [(); 2].map(|()| a.spawn(|a| a.step(0, &a, 0)));
+        // SAFETY: both steps are within the turn.
+        let turn = unsafe { Turn::take(&[a.region(0..1).shared()]) }.unwrap();
+        assert_eq!(a.peek(0).unwrap(), a.peek(0).unwrap());
+        drop(turn);
+        others.into_iter().for_each(|other| other.join().unwrap().unwrap());
     });
 }
 

@@ -1,12 +1,15 @@
 //! The leases of one operator call.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::table::{Grant, Holder};
-use crate::{Access, Fence, Result, Storage};
+use super::ledger::Holder;
+use super::sync::this_thread;
+use super::table::Grant;
+use crate::{Access, Fence, Result, Storage, list};
 
 const INLINE_ACCESSES: usize = 3;
 
@@ -32,9 +35,16 @@ impl<'a> OperatorLeases<'a> {
     /// parallel iterators count as that, since they run other people's jobs while they wait.
     #[inline]
     pub unsafe fn acquire(accesses: &[Access<'a>]) -> Result<Self> {
-        let mut ordered: SmallVec<[&Access<'a>; INLINE_ACCESSES]> = accesses.iter().collect();
+        Self::for_holder(accesses, || Holder::Operator)
+    }
+
+    #[inline]
+    fn for_holder(accesses: &[Access<'a>], holder: impl Fn() -> Holder) -> Result<Self> {
+        let mut ordered = SmallVec::<[&Access<'a>; INLINE_ACCESSES]>::new();
+        reserve(&mut ordered, accesses.len())?;
+        ordered.extend(accesses);
         let mut leases = Self { held: SmallVec::new() };
-        leases.take(&mut ordered)?;
+        leases.take(&mut ordered, holder)?;
         Ok(leases)
     }
 
@@ -53,26 +63,29 @@ impl<'a> OperatorLeases<'a> {
         work: impl FnOnce(&Self) -> R,
     ) -> Result<R> {
         let mut leases = Self { held: SmallVec::new() };
-        leases.take(&mut accesses.each_ref())?;
+        leases.take(&mut accesses.each_ref(), || Holder::Operator)?;
         Ok(work(&leases))
     }
 
     #[inline(always)]
-    fn take(&mut self, accesses: &mut [&Access<'a>]) -> Result<()> {
+    fn take(&mut self, accesses: &mut [&Access<'a>], holder: impl Fn() -> Holder) -> Result<()> {
         // Everyone takes storages in the same order, so no two operators wait for each other.
         match accesses {
             [a, b] if a.region.storage.id() > b.region.storage.id() => std::mem::swap(a, b),
             [] | [_] | [_, _] => {}
-            _ => accesses.sort_unstable_by_key(|access| access.region.storage.id()),
+            _ => {
+                accesses.sort_unstable_by_key(|access| access.region.storage.id());
+                reserve(&mut self.held, accesses.chunk_by(have_one_storage).count())?;
+            }
         }
         'all: loop {
-            for group in accesses.chunk_by(|a, b| a.region.storage.is_alias_of(b.region.storage)) {
+            for group in accesses.chunk_by(have_one_storage) {
                 let (storage, group) = (group[0].region.storage, group.iter().copied());
                 let table = &storage.0.table;
-                match table.try_acquire(group, Holder::Operator, |a, data| a.check(data))? {
+                match table.try_acquire(group, holder(), |a, data| a.check(data))? {
                     Ok(grant) => self.held.push((storage, grant)),
                     Err(fenced) => {
-                        *self = Self { held: SmallVec::new() };
+                        self.held.drain(..).for_each(|(held, it)| held.0.table.release(it.id));
                         table.retire(fenced)?;
                         continue 'all;
                     }
@@ -112,11 +125,45 @@ impl<'a> OperatorLeases<'a> {
     }
 }
 
+#[inline]
+fn have_one_storage(a: &&Access<'_>, b: &&Access<'_>) -> bool {
+    a.region.storage.is_alias_of(b.region.storage)
+}
+
+#[inline]
+fn reserve<T>(items: &mut SmallVec<[T; INLINE_ACCESSES]>, count: usize) -> Result<()> {
+    items.try_reserve_exact(count).map_err(|_| list::out_of_memory::<T>(count))
+}
+
 impl Drop for OperatorLeases<'_> {
     #[inline]
     fn drop(&mut self) {
         for (storage, grant) in &self.held {
             storage.0.table.release(grant.id);
         }
+    }
+}
+
+/// Makes several steps on one thread a single operator to all other threads.
+///
+/// It grants nothing: each step still takes its own leases, and those pass over this thread's turn.
+#[derive(Debug)]
+pub struct Turn<'a> {
+    _leases: OperatorLeases<'a>,
+    _on_this_thread: PhantomData<*const ()>,
+}
+
+impl<'a> Turn<'a> {
+    /// Keeps what conflicts with `accesses` waiting, until the result is dropped.
+    ///
+    /// # Errors
+    /// As [`OperatorLeases::acquire`].
+    ///
+    /// # Safety
+    /// As [`OperatorLeases::acquire`], except that this thread may take further leases and turns:
+    /// within `accesses`, or on storages that no other thread has.
+    pub unsafe fn take(accesses: &[Access<'a>]) -> Result<Self> {
+        let _leases = OperatorLeases::for_holder(accesses, || Holder::Turn(this_thread()))?;
+        Ok(Self { _leases, _on_this_thread: PhantomData })
     }
 }

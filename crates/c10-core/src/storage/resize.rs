@@ -1,6 +1,6 @@
 //! Moving a storage to a new block, and pinning it against that.
 
-use super::table::Holder;
+use super::ledger::Holder;
 use crate::{
     Allocator, DataPtr, Region, Result, ScalarType, Storage, TypeMeta, allocator_for, bail, ensure,
 };

@@ -1,70 +1,18 @@
-//! One storage's block and the list of who holds which part of it.
+//! One storage's block, and the granting of leases on it.
 //!
-//! The lock is held only to edit the list: never with another lock, and never around user code.
+//! The lock is held only to edit the ledger: never around user code.
 
 use std::any::Any;
 use std::mem::ManuallyDrop;
-use std::ops::Range;
 use std::ptr::NonNull;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError, TryLockError};
 
-use smallvec::SmallVec;
-
+use super::ledger::{Claim, Fenced, Holder, Ledger, Obstacle, abandoned};
 use super::sync::{Condvar, Mutex, MutexGuard, UnsafeCell};
 use super::{Access, Fence};
-use crate::{DataPtr, Device, Error, ErrorKind, Result, ensure};
-
-/// Who holds a lease, which decides what a conflicting access does.
-pub(super) enum Holder {
-    /// Our own code, which ends soon: wait for it.
-    Operator,
-    /// The user, who may never let go: fail at once.
-    Guard,
-    /// A transfer in flight: wait on the fence, then retire the lease.
-    Fence(Arc<dyn Fence>),
-    /// Nobody yet. Those who came later wait for it, so that busy readers cannot starve a writer.
-    Queued,
-}
-
-/// All of one holder's accesses to the storage, as two hulls.
-struct Entry {
-    id: u64,
-    read: Range<usize>,
-    written: Range<usize>,
-    holder: Holder,
-}
-
-impl Entry {
-    #[inline]
-    fn conflicts_with(&self, access: &Access<'_>) -> bool {
-        let wanted = &access.region.bytes;
-        let meets = |held: &Range<usize>| held.start.max(wanted.start) < held.end.min(wanted.end);
-        meets(&self.written) || (access.exclusive && meets(&self.read))
-    }
-}
-
-#[inline(always)]
-fn hull(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
-    match (a.is_empty(), b.is_empty()) {
-        (true, _) => b.clone(),
-        (_, true) => a,
-        _ => a.start.min(b.start)..a.end.max(b.end),
-    }
-}
-
-struct State {
-    entries: SmallVec<[Entry; 1]>,
-    next_id: u64,
-    pins: usize,
-}
-
-impl State {
-    fn check_unpinned(&self) -> Result<()> {
-        ensure!(self.pins == 0, Busy, "the storage is exported, so it cannot be reallocated");
-        Ok(())
-    }
-}
+use crate::fork::{self, PerProcess};
+use crate::{DataPtr, Device, Result};
 
 /// A granted lease. The pointers are good until it is released, if it covers at least one byte.
 #[derive(Clone, Copy, Debug)]
@@ -74,16 +22,11 @@ pub(super) struct Grant {
     pub owner: Option<NonNull<dyn Any + Send + Sync>>,
 }
 
-/// A fence that stands in the way. Its wait may be user code, so it is left to the caller, who
-/// first lets go of every other lease.
-pub(super) struct Fenced {
-    id: u64,
-    fence: Arc<dyn Fence>,
-}
-
 pub(super) struct LeaseTable {
-    state: Mutex<State>,
+    ledger: Mutex<Ledger>,
     changed: Condvar,
+    /// The [`fork::generation`] whose threads the ledger lists.
+    generation: AtomicU32,
     /// Read under the lock or under a lease on all of it, and swapped only under both.
     block: UnsafeCell<DataPtr>,
     /// The block's size, for those who only want to know it. No access relies on it.
@@ -93,12 +36,62 @@ pub(super) struct LeaseTable {
 // SAFETY: the rule on `block` keeps its readers and its writer apart.
 unsafe impl Sync for LeaseTable {}
 
+type Locked<'a> = MutexGuard<'a, Ledger>;
+
 impl LeaseTable {
     #[inline]
     pub fn new(data: DataPtr) -> Self {
-        let state = State { entries: SmallVec::new(), next_id: 0, pins: 0 };
-        let (nbytes, block) = (data.nbytes().into(), UnsafeCell::new(data));
-        Self { state: Mutex::new(state), changed: Condvar::new(), block, nbytes }
+        Self {
+            ledger: Mutex::new(Ledger::default()),
+            changed: Condvar::new(),
+            generation: fork::generation().into(),
+            nbytes: data.nbytes().into(),
+            block: UnsafeCell::new(data),
+        }
+    }
+
+    /// This fails only in a forked child, if a thread of the parent had the lock.
+    #[inline(always)]
+    fn lock(&self) -> Result<Locked<'_>> {
+        self.check_generation()?;
+        Ok(self.ledger.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    #[inline(always)]
+    fn check_generation(&self) -> Result<()> {
+        if self.is_inherited() { self.adopt() } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn is_inherited(&self) -> bool {
+        self.generation.load(Ordering::Acquire) != fork::generation()
+    }
+
+    /// Takes over the table of a parent process.
+    #[cold]
+    fn adopt(&self) -> Result<()> {
+        // One thread at a time, so that whoever else has the ledger's lock is of the parent.
+        static ADOPTING: PerProcess<()> = PerProcess::cleared_by(|()| {});
+        let _alone = ADOPTING.lock();
+        if self.is_inherited() {
+            match self.ledger.try_lock() {
+                Ok(mut ledger) => ledger.forget_other_threads(),
+                Err(TryLockError::Poisoned(ledger)) => ledger.into_inner().forget_other_threads(),
+                Err(TryLockError::WouldBlock) => return Err(abandoned()),
+            }
+            self.generation.store(fork::generation(), Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Unlocks, and has those who wait look again.
+    #[inline]
+    fn announce(&self, ledger: Locked<'_>) {
+        let has_queue = ledger.has_queue();
+        drop(ledger);
+        if has_queue {
+            self.changed.notify_all();
+        }
     }
 
     #[inline]
@@ -109,9 +102,11 @@ impl LeaseTable {
     /// Reads facts about the block. `read` must not touch its bytes.
     #[inline]
     pub fn inspect<R>(&self, read: impl FnOnce(&DataPtr) -> R) -> R {
-        let _locked = self.state.lock();
-        // SAFETY: the lock is held.
-        read(unsafe { self.block() })
+        match self.lock() {
+            // SAFETY: the lock is held.
+            Ok(_locked) => read(unsafe { self.block() }),
+            Err(_) => read(&DataPtr::without_memory(Device::CPU, 0)),
+        }
     }
 
     /// Grants all of `accesses` as one lease, once no operator conflicts with them.
@@ -122,21 +117,12 @@ impl LeaseTable {
         holder: Holder,
         check: impl Fn(&Access<'_>, &DataPtr) -> Result<()>,
     ) -> Result<Result<Grant, Fenced>> {
-        let mut state = self.state.lock();
-        let id = state.next_id;
-        state.next_id += 1;
-        let (mut read, mut written) = (0..0, 0..0);
-        for access in accesses.clone() {
-            match access.exclusive {
-                true => written = hull(written, &access.region.bytes),
-                false => read = hull(read, &access.region.bytes),
-            }
-        }
-        if !state.entries.is_empty() {
-            let (read, written) = (read.clone(), written.clone());
-            let wanted = Entry { id, read, written, holder: Holder::Queued };
-            if let Some(fenced) = self.wait_for_turn(&mut state, &wanted, accesses.clone())? {
-                return Ok(Err(fenced));
+        let mut ledger = self.lock()?;
+        let (id, claim) = (ledger.new_id(), Claim::of(accesses.clone()));
+        if !ledger.is_empty() {
+            match self.wait_for_turn(ledger, (id, claim.clone()), accesses.clone())? {
+                Ok(locked) => ledger = locked,
+                Err(fenced) => return Ok(Err(fenced)),
             }
         }
 
@@ -146,49 +132,36 @@ impl LeaseTable {
             check(access, data)?;
         }
         // With no byte held, nothing stops the block and its owner from being replaced.
-        let holds_block = !(read.is_empty() && written.is_empty());
-        let owner = data.any_owner().filter(|_| holds_block).map(NonNull::from);
-        state.entries.push(Entry { id, read, written, holder });
+        let owner = data.any_owner().filter(|_| !claim.is_empty()).map(NonNull::from);
+        ledger.add(id, claim, holder);
         Ok(Ok(Grant { id, base: data.as_ptr(), owner }))
     }
 
     /// Waits until nothing conflicts with `accesses`, or a guard or a fence does.
     #[inline(never)]
-    fn wait_for_turn<'a, 'b: 'a>(
-        &self,
-        state: &mut MutexGuard<'_, State>,
-        wanted: &Entry,
+    fn wait_for_turn<'a, 'b: 'a, 'table>(
+        &'table self,
+        mut ledger: Locked<'table>,
+        (id, claim): (u64, Claim),
         accesses: impl Iterator<Item = &'a Access<'b>> + Clone,
-    ) -> Result<Option<Fenced>> {
+    ) -> Result<Result<Locked<'table>, Fenced>> {
         let mut is_queued = false;
-        let outcome = 'turn: loop {
-            let (mut fenced, mut must_wait) = (None, false);
-            for entry in &state.entries {
-                let Some(access) = accesses.clone().find(|access| entry.conflicts_with(access))
-                else {
-                    continue;
-                };
-                match &entry.holder {
-                    Holder::Guard => break 'turn Err(busy(entry, access)),
-                    Holder::Operator => must_wait = true,
-                    Holder::Fence(fence) => fenced = Some((entry.id, fence)),
-                    Holder::Queued => must_wait |= entry.id < wanted.id,
-                }
-            }
-            if fenced.is_some() || !must_wait {
-                break Ok(fenced.map(|(id, fence)| Fenced { id, fence: fence.clone() }));
+        let fenced = loop {
+            match ledger.obstacle((id, &claim), accesses.clone()) {
+                Ok(Some(Obstacle::Operator)) => {}
+                Ok(Some(Obstacle::Fence(fenced))) => break Ok(Some(fenced)),
+                other => break other.map(|_| None),
             }
             if !std::mem::replace(&mut is_queued, true) {
-                let (read, written) = (wanted.read.clone(), wanted.written.clone());
-                state.entries.push(Entry { id: wanted.id, read, written, holder: Holder::Queued });
+                ledger.add(id, claim.clone(), Holder::Queued);
             }
-            self.changed.wait(state);
+            ledger = self.changed.wait(ledger).unwrap_or_else(PoisonError::into_inner);
         };
         if is_queued {
-            state.entries.retain(|entry| entry.id != wanted.id);
+            ledger.remove(id);
             self.changed.notify_all();
         }
-        outcome
+        Ok(fenced?.map_or(Ok(ledger), Err))
     }
 
     /// Grants one access, waiting on fences too. The caller holds no operator's lease.
@@ -216,46 +189,30 @@ impl LeaseTable {
     /// Ends a lease, if it has not ended already.
     #[inline]
     pub fn release(&self, id: u64) {
-        let mut state = self.state.lock();
-        let position = state.entries.iter().rposition(|entry| entry.id == id);
+        let Ok(mut ledger) = self.lock() else { return };
         // A fence's destructor may be user code, so the holder outlives the lock.
-        let _ended = position.map(|position| {
-            let holder = std::mem::replace(&mut state.entries[position].holder, Holder::Queued);
-            let last = state.entries.len() - 1;
-            if position < last {
-                state.entries.swap(position, last);
-            }
-            state.entries.truncate(last);
-            holder
-        });
-        drop(state);
-        self.changed.notify_all();
+        let _ended = ledger.remove(id);
+        self.announce(ledger);
     }
 
     /// Makes `fence` the holder of a lease.
     pub fn hand_over(&self, id: u64, fence: Arc<dyn Fence>) {
-        if let Some(entry) = self.state.lock().entries.iter_mut().find(|entry| entry.id == id) {
-            entry.holder = Holder::Fence(fence);
-        }
-        self.changed.notify_all();
+        let Ok(mut ledger) = self.lock() else { return };
+        ledger.hand_over(id, fence);
+        self.announce(ledger);
     }
 
     /// Ends the leases of finished transfers, which nobody may ever conflict with.
     pub fn retire_finished(&self) {
-        for fenced in self.fences() {
+        for fenced in self.fences().unwrap_or_default() {
             if fenced.fence.is_done() {
                 self.release(fenced.id);
             }
         }
     }
 
-    fn fences(&self) -> Vec<Fenced> {
-        let state = self.state.lock();
-        let fenced = state.entries.iter().filter_map(|entry| match &entry.holder {
-            Holder::Fence(fence) => Some(Fenced { id: entry.id, fence: fence.clone() }),
-            _ => None,
-        });
-        fenced.collect()
+    fn fences(&self) -> Result<Vec<Fenced>> {
+        Ok(self.lock()?.fences())
     }
 
     /// Swaps the block with `data`, unless it is pinned.
@@ -263,8 +220,8 @@ impl LeaseTable {
     /// # Safety
     /// The caller holds a lease on all of the block, and no reference from [`block`](Self::block).
     pub unsafe fn swap_block(&self, data: &mut DataPtr) -> Result<()> {
-        let state = self.state.lock();
-        state.check_unpinned()?;
+        let ledger = self.lock()?;
+        ledger.check_unpinned()?;
         self.nbytes.store(data.nbytes(), Ordering::Release);
         // SAFETY: both the lock and the lease are held.
         self.block.with_mut(|block| unsafe { block.swap(data) });
@@ -273,7 +230,7 @@ impl LeaseTable {
 
     /// Refuses now what [`swap_block`](Self::swap_block) would refuse.
     pub fn check_unpinned(&self) -> Result<()> {
-        self.state.lock().check_unpinned()
+        self.lock()?.check_unpinned()
     }
 
     /// # Safety
@@ -284,18 +241,18 @@ impl LeaseTable {
         self.block.with(|block| unsafe { &*block })
     }
 
-    /// Forbids swapping the block until [`unpin`](Self::unpin).
+    /// Forbids swapping the block until [`unpin`](Self::unpin). Without the lock, nobody can.
     pub fn pin(&self) {
-        self.state.lock().pins += 1;
+        _ = self.lock().map(|mut ledger| ledger.pins += 1);
     }
 
     pub fn unpin(&self) {
-        self.state.lock().pins -= 1;
+        _ = self.lock().map(|mut ledger| ledger.pins -= 1);
     }
 
     #[cfg(all(test, loom))]
     pub fn has_queue(&self) -> bool {
-        self.state.lock().entries.iter().any(|entry| matches!(entry.holder, Holder::Queued))
+        self.lock().unwrap().has_queue()
     }
 
     /// Frees the block after the transfers that use it. If one cannot be waited for, the block
@@ -306,7 +263,11 @@ impl LeaseTable {
         // SAFETY: `&mut self` keeps everybody else away.
         let block =
             ManuallyDrop::new(self.block.with_mut(|block| unsafe { block.replace(nothing) }));
-        if self.fences().into_iter().all(|fenced| fenced.fence.wait().is_ok()) {
+        let Ok(fences) = self.fences() else {
+            // A thread of the parent process left it half edited.
+            return std::mem::forget(std::mem::take(&mut self.ledger));
+        };
+        if fences.into_iter().all(|fenced| fenced.fence.wait().is_ok()) {
             drop(ManuallyDrop::into_inner(block));
         }
     }
@@ -315,22 +276,8 @@ impl LeaseTable {
 impl Drop for LeaseTable {
     #[inline]
     fn drop(&mut self) {
-        if !self.state.get_mut().entries.is_empty() {
+        if self.is_inherited() || !self.ledger.get_mut().is_ok_and(|ledger| ledger.is_empty()) {
             self.free_after_fences();
         }
     }
-}
-
-#[cold]
-fn busy(guard: &Entry, access: &Access<'_>) -> Error {
-    let (kind, held) =
-        if guard.written.is_empty() { ("read", &guard.read) } else { ("write", &guard.written) };
-    let wanted = match &access.region.bytes {
-        bytes if bytes.end == usize::MAX => "the storage cannot be reallocated".to_owned(),
-        bytes if access.exclusive => format!("bytes {bytes:?} cannot be written"),
-        bytes => format!("bytes {bytes:?} cannot be read"),
-    };
-    let message =
-        format!("{wanted} while a {kind} guard holds bytes {held:?}; drop the guard first");
-    Error::new(ErrorKind::Busy, message)
 }

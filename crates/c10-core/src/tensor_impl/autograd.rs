@@ -1,11 +1,12 @@
 //! The place on a tensor where an autograd engine keeps its state.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::fork::PerProcess;
 use crate::{Result, TensorImpl, ensure, modes};
 
 /// An autograd engine's state for one tensor. Aliases share it, so the methods take `&self`.
@@ -60,6 +61,8 @@ pub fn set_autograd_meta_factory(
 #[derive(Default)]
 struct Gradients {
     required: bool,
+    /// Whether the tensor has ever been another's gradient. If not, it can be in no cycle.
+    is_gradient: bool,
     backward: Option<TensorImpl>,
     forward: BTreeMap<u64, TensorImpl>,
 }
@@ -93,6 +96,42 @@ impl PlainMeta {
         let extra = Arc::get_mut(tensor.extra.as_mut()?)?;
         let meta: &mut dyn Any = Arc::get_mut(extra.autograd.as_mut()?)?;
         meta.downcast_mut()
+    }
+
+    fn of(tensor: &TensorImpl) -> Option<Arc<Self>> {
+        let meta: Arc<dyn Any + Send + Sync> = tensor.autograd_meta()?.clone();
+        meta.downcast().ok()
+    }
+
+    /// Has `store` keep `grad`. One that leads back to this tensor is kept without its own autograd
+    /// state, since tensors that hold each other would never be freed.
+    fn link<R>(&self, mut grad: TensorImpl, store: impl FnOnce(TensorImpl) -> R) -> R {
+        // Two threads could otherwise close one cycle between them.
+        static LINKING: PerProcess<()> = PerProcess::cleared_by(|()| {});
+        let Some(state) = Self::of(&grad) else { return store(grad) };
+        let mut seen = Vec::new();
+        let _alone = LINKING.lock();
+        let is_gradient = self.0.lock().is_gradient;
+        if is_gradient && self.is_reached_from(state.clone(), &mut seen) {
+            grad.set_autograd_meta(None);
+        } else {
+            state.0.lock().is_gradient = true;
+        }
+        store(grad)
+    }
+
+    /// `seen` keeps what is visited alive, for the caller to drop under no lock.
+    fn is_reached_from(&self, start: Arc<Self>, seen: &mut Vec<Arc<Self>>) -> bool {
+        let mut addresses = HashSet::from([Arc::as_ptr(&start)]);
+        seen.push(start);
+        let mut next = 0;
+        while let Some(state) = seen.get(next).cloned() {
+            let held = state.0.lock();
+            let further = held.backward.iter().chain(held.forward.values()).filter_map(Self::of);
+            seen.extend(further.filter(|state| addresses.insert(Arc::as_ptr(state))));
+            next += 1;
+        }
+        addresses.contains(&std::ptr::from_ref(self))
     }
 
     fn check_gradient(&self, tensor: &TensorImpl, grad: &TensorImpl) -> Result<()> {
@@ -135,7 +174,10 @@ impl AutogradMeta for PlainMeta {
 
     fn set_grad(&self, tensor: &TensorImpl, grad: Option<TensorImpl>) -> Result<()> {
         grad.iter().try_for_each(|grad| self.check_gradient(tensor, grad))?;
-        let _old = std::mem::replace(&mut self.0.lock().backward, grad);
+        let _old = match grad {
+            Some(grad) => self.link(grad, |grad| self.0.lock().backward.replace(grad)),
+            None => self.0.lock().backward.take(),
+        };
         Ok(())
     }
 
@@ -151,15 +193,18 @@ impl AutogradMeta for PlainMeta {
         in_place: bool,
     ) -> Result<()> {
         self.check_gradient(tensor, &grad)?;
-        let _old = {
+        let (is_stored, _dropped) = self.link(grad, |grad| {
             let forward = &mut self.0.lock().forward;
-            ensure!(
-                in_place || !forward.contains_key(&level),
-                InvalidState,
-                "the tensor has a forward gradient at level {level} already"
-            );
-            forward.insert(level, grad)
-        };
+            match in_place || !forward.contains_key(&level) {
+                true => (true, forward.insert(level, grad)),
+                false => (false, Some(grad)),
+            }
+        });
+        ensure!(
+            is_stored,
+            InvalidState,
+            "the tensor has a forward gradient at level {level} already"
+        );
         Ok(())
     }
 }
@@ -221,7 +266,8 @@ impl TensorImpl {
         self.autograd_meta()?.grad()
     }
 
-    /// Replaces or clears the gradient.
+    /// Replaces or clears the gradient. By default, one whose own gradients lead back to this
+    /// tensor is kept detached, so that both can be freed.
     ///
     /// # Errors
     /// By default: it has other sizes, or is this tensor.

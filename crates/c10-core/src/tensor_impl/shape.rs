@@ -273,15 +273,19 @@ impl TensorImpl {
     }
 
     fn default_is_strides_like(&self, format: MemoryFormat) -> Result<bool> {
-        ask!(self, is_strides_like, format)
+        let is_assumed =
+            format != MemoryFormat::Contiguous && self.assumed_format() == Some(format);
+        Ok(is_assumed || ask!(self, is_strides_like, format)?)
     }
 
     fn default_is_dense(&self) -> Result<bool> {
         Ok(self.assumed_format().is_some() || ask!(self, is_non_overlapping_and_dense)?)
     }
 
+    /// The format that symbolic strides were made for.
     #[inline]
-    fn assumed_format(&self) -> Option<MemoryFormat> {
+    #[doc(hidden)]
+    pub fn assumed_format(&self) -> Option<MemoryFormat> {
         self.symbolic()?.format.filter(|_| !self.flags.contains(Flags::NO_LAYOUT))
     }
 }

@@ -32,3 +32,29 @@ fn forward_gradients_are_kept_by_level() -> Result<()> {
     assert_eq!(*primal.fw_grad(2).unwrap().read::<f32>()?, [7.]);
     Ok(())
 }
+
+#[test]
+fn tensors_that_are_each_other_s_gradient_are_freed() -> Result<()> {
+    for (length, is_forward) in [(2, false), (2, true), (5, false)] {
+        let bytes: std::sync::Arc<[u8]> = [0; 4].into();
+        let new = |_| {
+            let storage = Storage::from_owner(bytes.clone());
+            let mut tensor =
+                TensorImpl::dense(storage, ScalarType::Float.into(), Strided::default())?;
+            tensor.set_requires_grad(true).map(|()| tensor)
+        };
+        let mut ring = (0..length).map(new).collect::<Result<Vec<_>>>()?;
+        for place in 0..length {
+            let next = ring[(place + 1) % length].clone();
+            match is_forward {
+                true => ring[place].set_fw_grad(0, next, false)?,
+                false => ring[place].set_grad(Some(next))?,
+            }
+        }
+        let last = ring[length - 1].grad().or(ring[length - 1].fw_grad(0)).unwrap();
+        assert!(last.storage()?.is_alias_of(ring[0].storage()?) && !last.requires_grad());
+        drop((ring, last));
+        assert_eq!(std::sync::Arc::strong_count(&bytes), 1);
+    }
+    Ok(())
+}

@@ -165,3 +165,33 @@ fn new_memory_reads_as_zero_even_when_a_block_could_be_reused() -> Result<()> {
     assert_eq!(refusal(Storage::new(1 << 60, Device::CPU)), ErrorKind::OutOfMemory);
     Ok(())
 }
+
+#[test]
+#[cfg(not(miri))]
+fn a_crowd_of_guards_conflicts_as_a_few_do() -> Result<()> {
+    // Searched one by one, this many would take minutes.
+    const COUNT: i64 = 100_000;
+    let storage = Storage::new(4 * COUNT as usize, Device::CPU)?;
+    let region = |bytes| Region::new(&storage, ScalarType::Byte.into(), bytes).unwrap();
+    let mut guards = Vec::new();
+    for start in (0..COUNT).map(|index| 4 * index) {
+        guards.push(Lease::new(region(start..start + 1).exclusive())?);
+        for _ in 0..2 {
+            guards.push(Lease::new(region(start + 1..start + 3).shared())?);
+        }
+    }
+    let last = 4 * (COUNT - 1);
+    let is_free = |access| Lease::new(access).is_ok();
+    assert!(!is_free(region(last - 1..last + 1).shared()));
+    assert!(is_free(region(last + 1..last + 4).shared()));
+    assert!(is_free(region(last + 3..last + 4).exclusive()));
+    for _ in 0..2 {
+        assert!(!is_free(region(last + 2..last + 4).exclusive()));
+        guards.pop();
+    }
+    assert!(is_free(region(last + 1..last + 4).exclusive()));
+    guards.drain(..100);
+    assert_eq!(refusal(storage.resize(1)), ErrorKind::Busy);
+    drop(guards);
+    storage.resize(1)
+}

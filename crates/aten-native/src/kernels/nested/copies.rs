@@ -4,18 +4,19 @@ use aten_geometry::overlap::Overlap;
 use aten_geometry::plan::CopyPlan;
 use aten_nested::{NestedLayout, plan};
 use c10_core::{
-    Device, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail, ensure, wrap_dim,
+    Device, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail, ensure, list,
+    wrap_dim,
 };
 
 use super::{
     check_writable, flattened, layout_of, operand, over, produce_packed, readable_beside, repacked,
-    storage_copy, values, views,
+    repacked_as, resolved, span_copy, uses_whole_storage,
 };
-use crate::cpu::Value;
+use crate::cpu::{Value, check_cast};
 use crate::engine;
+use crate::kernels::join::Inputs;
 use crate::kernels::transfer::{self, allocate, common_device, device_of, dtype_of};
-use crate::kernels::views::collect;
-use crate::kernels::{compare, copies, join, lazy, scalars};
+use crate::kernels::{compare, copies, lazy, scalars, turn};
 
 /// Packs the tensors where they are, so that a move to `device` is one transfer.
 pub(crate) fn pack(
@@ -24,24 +25,27 @@ pub(crate) fn pack(
     device: Device,
 ) -> Result<TensorImpl> {
     let home = if tensors.is_empty() { device } else { common_device(tensors)? };
-    let tensors = collect(tensors.iter().map(lazy::resolved), Ok)?;
-    let (layouts, sources) = join::inputs(&tensors, dtype)?;
+    let turn = turn::if_staged(None, tensors)?;
+    let tensors = Inputs::new(tensors, lazy::resolved)?;
+    let (layouts, sources) = tensors.cast_to(dtype)?;
     let layout = NestedLayout::from_sizes(layouts.iter().map(|layout| layout.sizes()))?;
     let plan = plan::pack(&layout, layouts.into_iter())?;
     // SAFETY: the plan copies each source, which its region spans, to its own component.
     let packed = unsafe { produce_packed((layout, dtype, home), &plan, &sources) }?;
+    drop(turn);
     to(&packed, dtype, device)
 }
 
 pub(crate) fn pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> Result<()> {
     let (to, layout) = (operand(dst)?, layout_of(dst)?);
     let home = if tensors.is_empty() { to.device() } else { common_device(tensors)? };
+    let _turn = turn::if_staged(Some(dst), tensors)?;
     if home != to.device() {
         return copy_(dst, &pack(tensors, to.dtype, home)?);
     }
     check_writable(layout)?;
-    let tensors = collect(tensors.iter().map(|tensor| transfer::readable_beside(tensor, &to)), Ok)?;
-    let (layouts, sources) = join::inputs(&tensors, to.dtype)?;
+    let tensors = Inputs::new(tensors, |tensor| transfer::readable_beside(tensor, &to))?;
+    let (layouts, sources) = tensors.cast_to(to.dtype)?;
     let plan = plan::pack(layout, layouts.into_iter())?;
     // SAFETY: the components do not overlap, and the sources lie apart from them.
     unsafe { engine::on(home).copy_segments(&plan, to, &sources, &Value::ZERO) }
@@ -49,21 +53,29 @@ pub(crate) fn pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> Result<()> {
 
 pub(crate) fn cat(tensors: &[TensorImpl], dim: i64) -> Result<TensorImpl> {
     let device = common_device(tensors)?;
-    let (mut components, mut dtype) = (Vec::new(), dtype_of(&tensors[0])?);
+    let mut dtype = dtype_of(&tensors[0])?;
     for tensor in tensors {
         let is_outermost = wrap_dim(dim, layout_of(tensor)?.rank())? == 0;
         ensure!(is_outermost, Unsupported, "nested tensors join along dimension 0, not {dim}");
-        components.append(&mut views::unbind(tensor, 0)?);
         dtype = dtype.promote(dtype_of(tensor)?)?;
     }
-    pack(&components, dtype, device)
+    let _turn = turn::if_staged(None, tensors)?;
+    let tensors = list::collect(tensors.iter().map(resolved))?;
+    let layouts = list::collect(tensors.iter().map(|tensor| layout_of(tensor)))?;
+    let sources = list::collect(tensors.iter().map(|tensor| operand(tensor)))?;
+    sources.iter().try_for_each(|source| check_cast(dtype, source.dtype))?;
+    let (layout, plan) = plan::cat(&layouts)?;
+    // SAFETY: the plan writes each component, from the source whose region spans it.
+    unsafe { produce_packed((layout, dtype, device), &plan, &sources) }
 }
 
 /// Whether a result in `format` keeps the layout of `tensor`. Otherwise it is packed anew.
 fn keeps_layout(tensor: &TensorImpl, format: MemoryFormat) -> Result<bool> {
     match format {
-        MemoryFormat::Preserve => Ok(true),
-        MemoryFormat::Contiguous => Ok(layout_of(tensor)?.is_contiguous()),
+        MemoryFormat::Preserve => uses_whole_storage(tensor),
+        MemoryFormat::Contiguous => {
+            Ok(layout_of(tensor)?.is_contiguous() && uses_whole_storage(tensor)?)
+        }
         _ => bail!(Unsupported, "a nested tensor cannot be {format}"),
     }
 }
@@ -79,7 +91,7 @@ pub(crate) fn contiguous(tensor: &TensorImpl, format: MemoryFormat) -> Result<Te
 
 pub(crate) fn clone(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
     match keeps_layout(tensor, format)? {
-        true => storage_copy(tensor, dtype_of(tensor)?, device_of(tensor)?),
+        true => span_copy(tensor, dtype_of(tensor)?, device_of(tensor)?),
         false => repacked(tensor),
     }
 }
@@ -87,7 +99,7 @@ pub(crate) fn clone(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorI
 pub(crate) fn empty_like(tensor: &TensorImpl, format: MemoryFormat) -> Result<TensorImpl> {
     let own = layout_of(tensor)?;
     let (layout, length) = match keeps_layout(tensor, format)? {
-        true => (own.clone(), values(tensor)?.numel()?),
+        true => (own.clone(), own.span().end),
         false => (own.to_packed()?, own.numel()),
     };
     over(&allocate(Strided::contiguous(&[length])?, dtype_of(tensor)?, device_of(tensor)?)?, layout)
@@ -97,7 +109,11 @@ pub(crate) fn to(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> Resu
     if copies::is_already(tensor, dtype, device)? {
         return Ok(tensor.clone());
     }
-    storage_copy(tensor, dtype, device)
+    if uses_whole_storage(tensor)? {
+        return span_copy(tensor, dtype, device);
+    }
+    // Only the elements cross to another device.
+    to(&repacked_as(tensor, dtype)?, dtype, device)
 }
 
 pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
@@ -108,6 +124,7 @@ pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
         return Ok(());
     }
     check_writable(layout)?;
+    let _turn = turn::if_staged(Some(dst), [src])?;
     if layout.is_contiguous() && device_of(src)? != to.device() {
         return transfer::copy_into(&flattened(dst)?, &flattened(src)?);
     }
@@ -125,6 +142,7 @@ pub(crate) fn fill_(dst: &TensorImpl, value: Scalar) -> Result<()> {
         return unsafe { engine.copy_segments(&plan::fill(layout)?, to, &[], &value) };
     }
     // Each leases the whole span, so what would refuse any of them refuses the first.
+    let _turn = turn::take(Some(dst), [])?;
     layout.components().try_for_each(|component| {
         // SAFETY: the region spans every component, and a fill may overlap itself.
         unsafe { engine.fill(&CopyPlan::fill(&component?)?, to.clone(), &value) }
@@ -133,6 +151,7 @@ pub(crate) fn fill_(dst: &TensorImpl, value: Scalar) -> Result<()> {
 
 pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {
     common_device([a, b])?;
+    let _turn = turn::take(None, [a, b])?;
     Ok(layout_of(a)?.has_same_sizes(layout_of(b)?)
         && compare::equal(&flattened(a)?, &flattened(b)?)?)
 }

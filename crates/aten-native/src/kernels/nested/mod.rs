@@ -43,9 +43,18 @@ fn over(buffer: &TensorImpl, layout: NestedLayout) -> Result<TensorImpl> {
     NestedTensorImpl::from_buffer(buffer, layout).map(Into::into)
 }
 
-/// A copy of the whole storage, under the same layout.
-fn storage_copy(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
-    over(&packed_copy(&values(tensor)?, dtype, device)?, layout_of(tensor)?.clone())
+/// Whether a copy keeps the tensor's layout. One of a tensor that leaves part of its storage unused
+/// is packed instead, so that a slice of a large batch costs what the slice holds.
+pub(crate) fn uses_whole_storage(tensor: &TensorImpl) -> Result<bool> {
+    layout_of(tensor)?.covers(NestedTensorImpl::try_from(tensor.clone())?.buffer_size()?)
+}
+
+/// A copy of the storage from the first element to the last, under the same strides.
+fn span_copy(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
+    let (layout, span) = (layout_of(tensor)?, layout_of(tensor)?.span());
+    let stored =
+        values(tensor)?.view_with(Strided::new(&[span.end - span.start], &[1], span.start)?);
+    over(&packed_copy(&stored, dtype, device)?, layout.rebased(span.start)?)
 }
 
 /// `tensor` if its bytes are its values, else a copy whose bytes are.
@@ -53,7 +62,7 @@ fn resolved(tensor: &TensorImpl) -> Result<Cow<'_, TensorImpl>> {
     if !tensor.keys().has_any(DispatchKeySet::LAZY_VALUES) {
         return Ok(Cow::Borrowed(tensor));
     }
-    storage_copy(tensor, dtype_of(tensor)?, device_of(tensor)?).map(Cow::Owned)
+    span_copy(tensor, dtype_of(tensor)?, device_of(tensor)?).map(Cow::Owned)
 }
 
 /// A new nested tensor that `plan` writes.
@@ -78,12 +87,18 @@ unsafe fn produce_packed(
 
 /// A contiguous copy, on the same device.
 fn repacked(tensor: &TensorImpl) -> Result<TensorImpl> {
+    repacked_as(tensor, dtype_of(tensor)?)
+}
+
+/// Like [`repacked`], with a cast.
+fn repacked_as(tensor: &TensorImpl, dtype: ScalarType) -> Result<TensorImpl> {
     let tensor = resolved(tensor)?;
     let (from, layout) = (operand(&tensor)?, layout_of(&tensor)?);
+    check_cast(dtype, from.dtype)?;
     let packed = layout.to_packed()?;
     let plan = aten_nested::plan::copy(&packed, layout)?;
     // SAFETY: the plan pairs the two layouts, and the region spans the source's.
-    unsafe { produce_packed((packed, from.dtype, from.device()), &plan, &[from]) }
+    unsafe { produce_packed((packed, dtype, from.device()), &plan, &[from]) }
 }
 
 /// The elements as a dense tensor of rank 1. It is a view if `tensor` is contiguous.

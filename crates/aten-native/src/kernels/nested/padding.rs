@@ -1,13 +1,13 @@
 //! Between nested tensors and padded ones.
 
 use aten_nested::{NestedLayout, PadSide, plan};
-use c10_core::{Result, Scalar, ScalarType, Strided, TensorImpl, bail};
+use c10_core::{Result, Scalar, ScalarType, Strided, TensorImpl, bail, list};
 
-use super::{layout_of, operand, produce_packed, readable_beside, resolved, views};
+use super::{layout_of, operand, produce_packed, readable_beside, resolved};
 use crate::cpu::Value;
 use crate::engine;
 use crate::kernels::transfer::{self, check_writable, device_of, produce};
-use crate::kernels::{factories, lazy, scalars};
+use crate::kernels::{factories, lazy, scalars, turn};
 
 fn side(is_left: bool) -> PadSide {
     if is_left { PadSide::Left } else { PadSide::Right }
@@ -24,7 +24,7 @@ pub(crate) fn to_padded(
     let padded =
         sizes.map_or_else(|| Strided::contiguous(&layout.padded_sizes()), Strided::contiguous)?;
     let (plan, value) =
-        (plan::pad(&padded, layout, side(is_left))?, scalars::element(padding, from.dtype)?);
+        (plan::pad(&padded, layout, side(is_left))?, scalars::exact_element(padding, from.dtype)?);
     let engine = engine::on(from.device());
     // SAFETY: the plan writes each element of a contiguous layout once, and reads within the span.
     unsafe {
@@ -41,8 +41,9 @@ pub(crate) fn pad_(
     is_left: bool,
 ) -> Result<()> {
     let (to, padded) = (transfer::operand(dst)?, dst.strided()?);
-    let value = scalars::element(padding, to.dtype)?;
+    let value = scalars::exact_element(padding, to.dtype)?;
     check_writable(padded)?;
+    let _turn = turn::if_staged(Some(dst), [src])?;
     let src = readable_beside(src, &to)?;
     let (from, plan) = (operand(&src)?, plan::pad(padded, layout_of(&src)?, side(is_left))?);
     // SAFETY: the plan writes each element of a layout without overlap once, and the source lies
@@ -77,7 +78,7 @@ pub(crate) fn from_padded(padded: &TensorImpl, sizes: &[i64], is_left: bool) -> 
         [] => bail!(Shape, "a scalar has no dimension for the components"),
         [0, _, inner @ ..] if sizes.is_empty() => NestedLayout::from_lengths(&[], inner)?,
         [count, inner @ ..] => {
-            NestedLayout::packed(*count as usize, inner.len(), views::owned(sizes)?)?
+            NestedLayout::packed(*count as usize, inner.len(), list::copy_of(sizes)?)?
         }
     };
     let plan = plan::unpad(&layout, frame, side(is_left))?;

@@ -1,10 +1,9 @@
 //! Views of nested tensors, and nested views of dense ones.
 
 use aten_nested::{NestedLayout, NestedTensorImpl};
-use c10_core::{Int, Result, Strided, SymInt, TensorImpl, bail, ensure, wrap_dim};
+use c10_core::{Int, Result, Strided, SymInt, TensorImpl, bail, ensure, list, wrap_dim};
 
 use super::{layout_of, repacked};
-use crate::kernels::factories::vec_with_capacity;
 use crate::kernels::views::collect;
 
 /// A nested layout has no symbols, so symbolic arguments are pinned to their hints.
@@ -36,12 +35,6 @@ fn dense_view(tensor: &TensorImpl, layout: Strided) -> Result<TensorImpl> {
     NestedTensorImpl::try_from(tensor.clone())?.dense_view(layout)
 }
 
-pub(super) fn owned(entries: &[i64]) -> Result<Vec<i64>> {
-    let mut copy = vec_with_capacity(entries.len())?;
-    copy.extend_from_slice(entries);
-    Ok(copy)
-}
-
 pub(crate) fn nested_view(
     base: &TensorImpl,
     rank: i64,
@@ -50,7 +43,15 @@ pub(crate) fn nested_view(
     let Ok(rank) = usize::try_from(rank) else {
         bail!(InvalidArgument, "the components cannot have rank {rank}");
     };
-    view_with(base, NestedLayout::new(rank, owned(sizes)?, owned(strides)?, owned(offsets)?)?)
+    view_with(
+        base,
+        NestedLayout::new(
+            rank,
+            list::copy_of(sizes)?,
+            list::copy_of(strides)?,
+            list::copy_of(offsets)?,
+        )?,
+    )
 }
 
 pub(crate) fn rows(tensor: &TensorImpl) -> Result<TensorImpl> {
@@ -102,7 +103,7 @@ pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {
     );
     let base = dense_view(tensor, Strided::default())?;
     // A layout's components are valid, and a loop without a way out builds each view in place.
-    let mut views = vec_with_capacity(layout.count())?;
+    let mut views = list::with_capacity(layout.count())?;
     views
         .extend(layout.components().map(|component| base.view_with(component.unwrap_or_default())));
     Ok(views)

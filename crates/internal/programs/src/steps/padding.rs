@@ -1,6 +1,6 @@
 //! Padding nested tensors, and taking the padding off.
 
-use aten_native::{NestedLayout, PadSide, Tensor};
+use aten_native::{NestedLayout, PadSide, Scalar, ScalarType, Tensor};
 
 use super::copies::is_small_tensor;
 use super::factories::element;
@@ -58,15 +58,17 @@ pub fn pad(world: &mut World, input: &mut Input) {
     let elements = |sizes: &[i64], dtype| {
         let origins = origins(&values.pieces, sizes, side);
         let taken = origins.iter().flatten().map(|(nth, index)| values.at(*nth, index));
-        let (mut taken, padding) =
-            (cast(taken.collect(), batch.dtype(), dtype).into_iter(), element(padding, dtype));
+        let (mut taken, padding) = (
+            cast(taken.collect(), batch.dtype(), dtype).into_iter(),
+            padding_element(padding, dtype),
+        );
         origins
             .iter()
             .map(|it| it.as_ref().map_or(padding, |_| taken.next()).unwrap())
             .collect::<Vec<_>>()
     };
     if input.one_in(2) {
-        let is_valid = holds(&sizes, &least) && element(padding, batch.dtype()).is_some();
+        let is_valid = holds(&sizes, &least) && padding_element(padding, batch.dtype()).is_some();
         let result =
             batch.to_padded_with(padding, side, Some(&sizes[..]).filter(|sizes| *sizes != least));
         let call = ("to_padded", &(batch.as_impl(), padding, side, &sizes) as _);
@@ -82,7 +84,7 @@ pub fn pad(world: &mut World, input: &mut Input) {
     }
     let is_valid = holds(dst.sizes().unwrap(), &least)
         && can_cast(batch.dtype(), dtype)
-        && element(padding, dtype).is_some()
+        && padding_element(padding, dtype).is_some()
         && !overlaps_itself(&dst);
     let (call, excuses) = (
         ("pad_", &(dst.as_impl(), batch.as_impl(), side) as _),
@@ -140,4 +142,10 @@ pub fn unpad(world: &mut World, input: &mut Input) {
         })
     };
     world.keep_new(got, &sizes, &(0..).zip(&sizes).flat_map(component).collect::<Vec<_>>());
+}
+
+/// The element that padding writes. Unlike a fill, it does not wrap into an unsigned dtype.
+fn padding_element(value: Scalar, dtype: ScalarType) -> Option<Bits> {
+    let wraps = matches!(value, Scalar::Int(..0)) && dtype.name().starts_with("uint");
+    element(value, dtype).filter(|_| !wraps)
 }
