@@ -113,7 +113,7 @@ fn cat_sizes<I: Int>(inputs: &[&Strided<I>], dim: i64) -> Result<PerDim<I>> {
     let mut joined: Option<PerDim<I>> = None;
     for (index, input) in inputs.iter().enumerate() {
         let own = input.sizes();
-        ensure!(!own.is_empty(), Shape, "input {index} is a scalar; use stack to join scalars");
+        ensure!(!own.is_empty(), Shape, "input {index} is a scalar; use `stack` to join scalars");
         if is_placeholder(input)? {
             continue;
         }

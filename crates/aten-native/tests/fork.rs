@@ -67,7 +67,11 @@ fn a_busy_tensor_never_hangs_the_child() -> Result<()> {
     let (shared, is_done) = (ones(4)?, AtomicBool::new(false));
     std::thread::scope(|scope| {
         for _ in 0..2 {
-            scope.spawn(|| while !is_done.load(Relaxed) && shared.fill_(1).is_ok() {});
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) && shared.fill_(1).is_ok() {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let forks = catch_unwind(AssertUnwindSafe(|| {
             for _ in 0..40 {

@@ -33,11 +33,19 @@ pub fn pack<'a>(
     sources: impl ExactSizeIterator<Item = &'a Strided>,
 ) -> Result<SegmentPlan> {
     let count = sources.len();
-    ensure!(count == dst.count(), Shape, "{count} tensors cannot be packed into {dst}");
+    ensure!(
+        count == dst.count(),
+        Shape,
+        "{count} tensors cannot be packed into a nested tensor of sizes {dst}"
+    );
     let mut plan = SegmentPlan::builder(count, count)?;
     for (index, (to, from)) in dst.rows_of_matrices().zip(sources).enumerate() {
         let (sizes, given) = (to.sizes, from.sizes());
-        ensure!(sizes == given, Shape, "component {index} has sizes {sizes:?}, not {given:?}");
+        ensure!(
+            sizes == given,
+            Shape,
+            "input {index} has sizes {given:?}, and its component of the destination {sizes:?}"
+        );
         plan.copy(index, sizes, (to.strides, to.offset), (from.strides(), from.offset()))?;
     }
     Ok(plan.finish())
@@ -200,7 +208,9 @@ impl<'a> Frame<'a> {
         ensure!(
             sizes.len() == rank && sizes.iter().zip(&*nested.padded_sizes()).all(|(a, b)| a >= b),
             Shape,
-            "padded sizes {sizes:?} do not hold the components of {nested}"
+            "padded sizes {sizes:?} do not hold a nested tensor of sizes {nested}; they need \
+             rank {rank}, and at least {:?}",
+            &nested.padded_sizes()[..rank]
         );
         padded.storage_length()?;
         Ok(Self { padded, sizes: &sizes[1..], strides: &strides[1..], step: strides[0], side })

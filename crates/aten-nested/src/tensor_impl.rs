@@ -56,7 +56,11 @@ impl NestedTensorImpl {
     #[doc(alias = "wrap_buffer")]
     pub fn from_buffer(buffer: &TensorImpl, layout: NestedLayout) -> Result<Self> {
         let sizes = buffer.strided()?.sizes();
-        ensure!(sizes.len() == 1, Shape, "a buffer has one dimension, not sizes {sizes:?}");
+        ensure!(
+            sizes.len() == 1,
+            Shape,
+            "the buffer must have one dimension, and has sizes {sizes:?}; `flatten` it first"
+        );
         let layout = placed_in(buffer, layout)?;
         Self::new(buffer.storage()?.clone(), nested_keys(buffer.keys()), buffer.dtype(), layout)
     }
@@ -201,7 +205,7 @@ fn check_device(storage: &Storage) -> Result<()> {
     ensure!(
         matches!(device.device_type(), Cpu | Cuda | Xpu | Hpu | PrivateUse1),
         Device,
-        "there are no nested tensors on `{device}`"
+        "nested tensors cannot be on `{device}`; use the CPU or a GPU"
     );
     Ok(())
 }
@@ -216,7 +220,7 @@ fn placed_in(buffer: &TensorImpl, layout: NestedLayout) -> Result<NestedLayout> 
             MemoryFormat::Contiguous
         )?,
         Shape,
-        "a buffer must be contiguous, and this one has {strided:?}"
+        "the buffer must be contiguous, and has {strided:?}; call `contiguous` first"
     );
     let (needed, length) = (layout.span().end, strided.numel());
     ensure!(
@@ -255,8 +259,8 @@ impl Ragged {
     fn refuse<T>(&self, what: &str) -> Result<T> {
         bail!(
             Unsupported,
-            "a nested tensor, here {}, has no single list of {what}; see its nested layout, or \
-             ask `opt_size` about one dimension",
+            "a nested tensor, here {}, has no single list of {what}; `nested_layout` has each \
+             component's, and `opt_size` the size of one dimension",
             self.0
         )
     }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{DispatchKey, DispatchKeySet};
+
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -121,6 +123,29 @@ impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.0.source()
     }
+}
+
+/// The refusal of a nested tensor by what works only on dense ones.
+#[cold]
+pub(crate) fn not_for_nested() -> Error {
+    let message = "this is not defined for nested tensors; work on the components from \
+                   `unbind(0)`, or on the dense tensor from `rows` or `to_padded`";
+    Error::new(ErrorKind::Unsupported, message)
+}
+
+/// The refusal of a tensor whose `keys` say that its bytes are not its values.
+#[cold]
+pub(crate) fn values_not_stored(keys: DispatchKeySet) -> Error {
+    let (what, other) = match (keys.has(DispatchKey::ZeroTensor), keys.has(DispatchKey::Conjugate))
+    {
+        (true, _) => ("a zero tensor", ""),
+        (_, true) => ("a conjugate view", ", or the tensor that it views"),
+        _ => ("a negative view", ", or the tensor that it views"),
+    };
+    let message = format_args!(
+        "the tensor is {what}, so its memory does not hold its values; use its `deep_clone`{other}"
+    );
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 /// Returns an [`Error`] of the named [`ErrorKind`], with a formatted message.

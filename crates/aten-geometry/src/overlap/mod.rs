@@ -118,11 +118,11 @@ pub fn check_writable(layout: &Strided) -> Result<()> {
         Overlap::No => Ok(()),
         Overlap::Yes => bail!(
             Overlap,
-            "the destination, with {layout:?}, has elements that share memory; write to a copy of it"
+            "the destination, with {layout:?}, has elements that share memory; write to its `deep_clone`"
         ),
         Overlap::TooHard => bail!(
             Overlap,
-            "the destination, with {layout:?}, is too tangled to rule out overlap; write to a copy of it"
+            "the destination, with {layout:?}, may have elements that share memory; write to its `deep_clone`"
         ),
     }
 }

@@ -58,7 +58,7 @@ impl IndexPlan {
         ensure!(
             to.len() == from.len() && (0..to.len()).all(|d| d == dim || to[d] == from[d]),
             Shape,
-            "sizes {from:?} and {to:?} must be equal in every dimension but {dim}"
+            "the source has sizes {from:?}, and the destination {to:?}; only dimension {dim} may differ"
         );
         let dims = pair_dims(to, dst.strides(), src.strides()).enumerate();
         let dims = dims.filter(|&(d, _)| d != dim).map(|(_, other)| other);

@@ -13,7 +13,11 @@ use crate::{Int, Result, Sizes, Strided};
 pub fn expand<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
     let axes = Axes::of(base);
     let old = axes.sizes;
-    require!(sizes.len() >= old.len(), Shape, "sizes {old:?} cannot expand to fewer, {sizes:?}");
+    require!(
+        sizes.len() >= old.len(),
+        Shape,
+        "sizes {old:?} cannot expand to {sizes:?}, which has fewer dimensions"
+    );
     let added = sizes.len() - old.len();
     let mut inner = (I::from(0), I::from(0));
     Strided::from_fn(sizes.len(), base.offset(), |dim| {
@@ -26,10 +30,16 @@ pub fn expand<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
             (size, stride)
         } else {
             require!(
-                size.is(1)? && !target.is_below_zero()?,
+                size.is(1)?,
                 Shape,
-                "sizes {old:?} cannot expand to {sizes:?}: at dimension {dim}, only a size of 1 \
-                 can change, and only an existing size can be kept with -1"
+                "sizes {old:?} cannot expand to {sizes:?}: dimension {dim} has size {size}, and \
+                 only a size of 1 can be repeated"
+            );
+            require!(
+                !target.is_below_zero()?,
+                Shape,
+                "sizes {old:?} cannot expand to {sizes:?}: dimension {dim} cannot have size \
+                 {target}; -1 keeps a size, but only of a dimension that exists"
             );
             (target.clone(), 0.into())
         };

@@ -14,7 +14,9 @@ use crate::{Error, ErrorKind, Int, Result, Sizes, Strided, layout};
 pub fn view<I: Int>(base: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
     #[cold]
     fn needs_copy<I: Int>(base: &Strided<I>, sizes: &[I]) -> Error {
-        let message = format!("{base:?} has no view of sizes {sizes:?}; use reshape, which copies");
+        let message = format!(
+            "a tensor with {base:?} has no view of sizes {sizes:?}; use `reshape`, which copies"
+        );
         Error::new(ErrorKind::Shape, message)
     }
     restride(base, sizes, || Err(needs_copy(base, sizes)))
@@ -160,7 +162,7 @@ fn missing_size<I: Int>(sizes: &[I], numel: I) -> Result<Option<(usize, I)>> {
 pub fn flatten_sizes<I: Int>(sizes: &[I], start_dim: i64, end_dim: i64) -> Result<Sizes<I>> {
     let start = wrap_dim_or_scalar(start_dim, sizes.len())?;
     let end = wrap_dim_or_scalar(end_dim, sizes.len())?;
-    require!(start <= end, InvalidArgument, "dimension {start_dim} comes after {end_dim}");
+    require!(start <= end, InvalidArgument, "start_dim {start_dim} comes after end_dim {end_dim}");
     let end = sizes.len().min(end + 1);
     Ok(spliced(&sizes[..start], &[layout::numel(&sizes[start..end])?], &sizes[end..]))
 }
@@ -203,7 +205,7 @@ pub fn view_dtype<I: Int>(
     require!(
         axes.strides.last().map_or(Ok(false), |stride| stride.is(1))?,
         Shape,
-        "changing the element size needs a last dimension of stride 1, not {base:?}"
+        "changing the element size needs a last dimension of stride 1, and the tensor has {base:?}"
     );
     let ratio = I::from((large / small) as i64);
     let convert = |count: &I| {
@@ -214,7 +216,8 @@ pub fn view_dtype<I: Int>(
         require!(
             count.modulo(ratio)?.is(0)?,
             Shape,
-            "the last size, the other strides and the offset must be multiples of {ratio}: {base:?}"
+            "for elements {ratio} times as large, the last size, the other strides and the offset \
+             must be multiples of {ratio}, and the tensor has {base:?}"
         );
         count.floor_div(ratio)
     };

@@ -52,7 +52,8 @@ fn refusals_name_the_values() -> Result<()> {
         (view::view(&base, &[4, -1]), "sizes [4, -1] do not hold 6 elements"),
         (
             view::view(&base, &[6]),
-            "sizes [3, 2], strides [1, 3], offset 0 has no view of sizes [6]; use reshape, which copies",
+            "a tensor with sizes [3, 2], strides [1, 3], offset 0 has no view of sizes [6]; use \
+             `reshape`, which copies",
         ),
     ];
     for (result, message) in cases {

@@ -21,7 +21,10 @@ impl Value {
             Scalar::Float(value) => value.cast(),
             Scalar::Complex(value) => value.cast(),
             _ => bail!(Dtype, "{scalar} cannot be converted to {dtype}"),
-        })), _ => bail!(Dtype, "{scalar} cannot be converted to {dtype}, which can only be moved"))
+        })), _ => bail!(
+            Dtype,
+            "{scalar} cannot be cast to {dtype}; fill an integer tensor, and use `view_dtype`"
+        ))
     }
 
     /// The bits of `element`.

@@ -97,8 +97,9 @@ pub(crate) fn allocator(device: Device) -> Result<&'static dyn Allocator> {
         #[cfg(feature = "cuda")]
         thc_cuda::check_device(device)?;
         #[cfg(not(feature = "cuda"))]
-        return allocator_for(DeviceType::Cuda)
-            .map_err(|error| error.context("aten-native was built without its `cuda` feature"));
+        return allocator_for(DeviceType::Cuda).or_else(|_| {
+            bail!(Device, "`{device}` is not available; build aten-native with its `cuda` feature")
+        });
     }
     allocator_for(device.device_type())
 }

@@ -56,7 +56,7 @@ impl<T: Element> StridedReadGuard<T> {
             ensure!(
                 is_valid,
                 Dtype,
-                "a bool element is a byte other than 0 or 1; view the data as uint8 instead"
+                "a bool element is a byte other than 0 or 1; read the bytes as uint8, with `view_dtype`"
             );
         }
         Ok(guard)
@@ -135,8 +135,9 @@ impl<T: Element> StridedReadGuard<T> {
     /// # Errors
     /// The last dimension has gaps.
     pub fn rows(&self) -> Result<impl ExactSizeIterator<Item = &[T]>> {
+        let rows = self.raw_rows().map_err(|error| error.in_operation("rows"))?;
         // SAFETY: as in `get`, for each element of the row.
-        Ok(self.raw_rows()?.map(|row| unsafe { row.as_ref() }))
+        Ok(rows.map(|row| unsafe { row.as_ref() }))
     }
 
     /// All the elements, if they are contiguous.
@@ -151,7 +152,7 @@ impl<T: Element> StridedReadGuard<T> {
     /// # Errors
     /// The dimension is out of range. The guard is dropped then, as by any refused split.
     pub fn unbind(self, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::unbind(&self.layout, dim)?, |part| part)
+        self.parts("unbind", view::unbind(&self.layout, dim), |part| part)
     }
 
     /// Parts of `size` along `dim`. The last may be smaller.
@@ -159,7 +160,7 @@ impl<T: Element> StridedReadGuard<T> {
     /// # Errors
     /// The dimension is out of range, or `size` is not positive.
     pub fn split(self, size: i64, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::split(&self.layout, size, dim)?, |part| part)
+        self.parts("split", view::split(&self.layout, size, dim), |part| part)
     }
 
     /// At most `chunks` parts of equal size along `dim`. The last may be smaller.
@@ -167,7 +168,7 @@ impl<T: Element> StridedReadGuard<T> {
     /// # Errors
     /// The dimension is out of range, or `chunks` is not positive.
     pub fn chunk(self, chunks: i64, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::chunk(&self.layout, chunks, dim)?, |part| part)
+        self.parts("chunk", view::chunk(&self.layout, chunks, dim), |part| part)
     }
 
     /// Parts of the given sizes along `dim`.
@@ -175,16 +176,23 @@ impl<T: Element> StridedReadGuard<T> {
     /// # Errors
     /// The dimension is out of range, or the sizes do not add up to its size.
     pub fn split_with_sizes(self, sizes: impl AsRef<[i64]>, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::split_with_sizes(&self.layout, sizes.as_ref(), dim)?, |part| part)
+        self.parts(
+            "split_with_sizes",
+            view::split_with_sizes(&self.layout, sizes.as_ref(), dim),
+            |part| part,
+        )
     }
 
     /// `pieces` take only indices of this guard, which the caller gives up.
     pub(super) fn parts<G>(
         &self,
-        pieces: impl ExactSizeIterator<Item = Result<Strided>>,
+        name: &'static str,
+        pieces: Result<impl ExactSizeIterator<Item = Result<Strided>>>,
         wrap: impl Fn(Self) -> G,
     ) -> Result<Vec<G>> {
-        collect(pieces, |piece| Self::part(&self.lease, piece).map(&wrap))
+        pieces
+            .and_then(|pieces| collect(pieces, |piece| Self::part(&self.lease, piece).map(&wrap)))
+            .map_err(|error| error.in_operation(name))
     }
 
     #[inline]
@@ -221,7 +229,8 @@ impl<T: Element> StridedReadGuard<T> {
         ensure!(
             stride == 1 || length == 1 || numel == 0,
             Shape,
-            "rows need a last stride of 1, not {stride}; iterate over elements, or transpose first"
+            "the last stride must be 1, not {stride}; iterate over the elements, or take the guard \
+             on a `contiguous` tensor"
         );
         let starts = self.starts(outer, numel / length.max(1));
         Ok(starts.map(move |start| NonNull::slice_from_raw_parts(start, length as usize)))

@@ -83,8 +83,9 @@ impl<T: Element> StridedWriteGuard<T> {
     /// # Errors
     /// The last dimension has gaps.
     pub fn rows_mut(&mut self) -> Result<impl ExactSizeIterator<Item = &mut [T]>> {
+        let rows = self.elements.raw_rows().map_err(|error| error.in_operation("rows_mut"))?;
         // SAFETY: as in `iter_mut`.
-        Ok(self.elements.raw_rows()?.map(|mut row| unsafe { row.as_mut() }))
+        Ok(rows.map(|mut row| unsafe { row.as_mut() }))
     }
 
     /// All the elements, if they are contiguous.
@@ -98,7 +99,7 @@ impl<T: Element> StridedWriteGuard<T> {
     /// # Errors
     /// The dimension is out of range. The guard is dropped then, as by any refused split.
     pub fn unbind(self, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::unbind(&self.elements.layout, dim)?)
+        self.parts("unbind", view::unbind(&self.elements.layout, dim))
     }
 
     /// Parts of `size` along `dim`. The last may be smaller.
@@ -106,7 +107,7 @@ impl<T: Element> StridedWriteGuard<T> {
     /// # Errors
     /// The dimension is out of range, or `size` is not positive.
     pub fn split(self, size: i64, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::split(&self.elements.layout, size, dim)?)
+        self.parts("split", view::split(&self.elements.layout, size, dim))
     }
 
     /// At most `chunks` parts of equal size along `dim`. The last may be smaller.
@@ -114,7 +115,7 @@ impl<T: Element> StridedWriteGuard<T> {
     /// # Errors
     /// The dimension is out of range, or `chunks` is not positive.
     pub fn chunk(self, chunks: i64, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::chunk(&self.elements.layout, chunks, dim)?)
+        self.parts("chunk", view::chunk(&self.elements.layout, chunks, dim))
     }
 
     /// Parts of the given sizes along `dim`.
@@ -122,13 +123,20 @@ impl<T: Element> StridedWriteGuard<T> {
     /// # Errors
     /// The dimension is out of range, or the sizes do not add up to its size.
     pub fn split_with_sizes(self, sizes: impl AsRef<[i64]>, dim: i64) -> Result<Vec<Self>> {
-        self.parts(view::split_with_sizes(&self.elements.layout, sizes.as_ref(), dim)?)
+        self.parts(
+            "split_with_sizes",
+            view::split_with_sizes(&self.elements.layout, sizes.as_ref(), dim),
+        )
     }
 
     /// `pieces` take each index of this guard at most once, and the caller gives the guard up.
-    fn parts(&self, pieces: impl ExactSizeIterator<Item = Result<Strided>>) -> Result<Vec<Self>> {
+    fn parts(
+        &self,
+        name: &'static str,
+        pieces: Result<impl ExactSizeIterator<Item = Result<Strided>>>,
+    ) -> Result<Vec<Self>> {
         // SAFETY: different indices have different positions, so the pieces are disjoint.
-        self.elements.parts(pieces, |elements| unsafe { Self::assume_exclusive(elements) })
+        self.elements.parts(name, pieces, |elements| unsafe { Self::assume_exclusive(elements) })
     }
 }
 

@@ -35,7 +35,7 @@ pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {
 
 pub(crate) fn item(tensor: &TensorImpl) -> Result<Scalar> {
     let numel = tensor.strided()?.numel();
-    ensure!(numel == 1, Shape, "a tensor of {numel} elements is not one number");
+    ensure!(numel == 1, Shape, "a tensor of {numel} elements is not one number; use `to_vec`");
     Ok(scalars(tensor)?[0])
 }
 

@@ -1,12 +1,12 @@
 //! Kernels that copy or fill one tensor.
 
+use aten_geometry::output;
 use aten_geometry::plan::CopyPlan;
-use aten_geometry::{output, view};
 use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ensure};
 
 use super::factories::allocate_like;
 use super::scalars::element;
-use super::transfer::{copied, copy_into, device_of, dtype_of, home_of, operand};
+use super::transfer::{broadcast, copied, copy_into, device_of, dtype_of, home_of, operand};
 use crate::cpu::check_cast;
 use crate::engine;
 
@@ -35,7 +35,7 @@ pub(crate) fn contiguous(tensor: &TensorImpl, format: MemoryFormat) -> Result<Te
     ensure!(
         format != MemoryFormat::Preserve,
         InvalidArgument,
-        "Preserve names no order to make the tensor contiguous in"
+        "{format} names no order to make the tensor contiguous in; name another format"
     );
     clone(tensor, format)
 }
@@ -63,7 +63,7 @@ pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
         "no back end has registered a kernel that copies from `{from}` to `{to}`"
     );
     if to.is_meta() && (dst.is_symbolic() || src.is_symbolic()) {
-        view::expand(&src.sym_strided()?, dst.sym_strided()?.sizes())?;
+        broadcast(&src.sym_strided()?, dst.sym_strided()?.sizes())?;
         return check_cast(dtype_of(dst)?, dtype_of(src)?);
     }
     copy_into(dst, src)

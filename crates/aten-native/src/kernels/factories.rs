@@ -146,7 +146,8 @@ pub(crate) fn from_vec<T: Element>(values: Vec<T>, sizes: &[i64]) -> Result<Tens
     ensure!(
         usize::try_from(layout.numel()) == Ok(count),
         Shape,
-        "sizes {sizes:?} do not hold {count} elements"
+        "sizes {sizes:?} need {} elements, and the data has {count}",
+        layout.numel()
     );
     TensorImpl::dense(Storage::from_vec(values), T::DTYPE.into(), layout)
 }

@@ -20,13 +20,17 @@ fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
     ensure!(
         matches!(dtype, ScalarType::Long | ScalarType::Int),
         Dtype,
-        "indices are int64 or int32, not {dtype}"
+        "the indices must be int64 or int32, not {dtype}"
     );
-    ensure!(sizes.len() <= 1, Shape, "indices are a list or a scalar, not of sizes {sizes:?}");
+    ensure!(
+        sizes.len() <= 1,
+        Shape,
+        "the indices must have rank 0 or 1, and have sizes {sizes:?}; `flatten` them first"
+    );
     ensure!(
         home == device || home.is_cpu(),
         Device,
-        "the indices are on `{home}`, and the data on `{device}`"
+        "the indices are on `{home}`, and the data on `{device}`; move them there, or to the CPU"
     );
     let wanted = engine::on(device).index_device(device);
     if home != wanted && dtype != ScalarType::Long {
@@ -78,7 +82,7 @@ pub(crate) fn index_copy_(
     ensure!(
         src.dtype() == to.dtype,
         Dtype,
-        "the source is {}, and the destination {}; cast it first",
+        "the source is {}, and the destination {}; cast the source with `to_dtype` first",
         src.dtype(),
         to.dtype
     );

@@ -62,12 +62,13 @@ pub(crate) fn set_(tensor: &mut TensorImpl, source: &TensorImpl) -> Result<()> {
     ensure!(
         dtype == source_dtype,
         Dtype,
-        "a tensor of {dtype} cannot take over one of {source_dtype}"
+        "the source is {source_dtype}, and the tensor {dtype}; cast the source with `to_dtype` first"
     );
     ensure!(
         !(tensor.keys() ^ source.keys()).has_any(DispatchKeySet::LAZY_VALUES),
         Unsupported,
-        "the two tensors differ in their conjugate, negative or zero bit; resolve the source first"
+        "one tensor is a conjugate view, a negative view or a zero tensor, and the other is not; \
+         replace that one with its `deep_clone`"
     );
     adopt(tensor, source.storage()?, source.strided()?.clone())
 }

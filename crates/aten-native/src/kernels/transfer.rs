@@ -7,8 +7,8 @@ use aten_geometry::overlap::{self, Overlap, Status};
 use aten_geometry::plan::CopyPlan;
 use aten_geometry::view;
 use c10_core::{
-    DataPtr, Device, DispatchKeySet, Region, Result, ScalarType, Storage, Strided, SymInt,
-    TensorImpl, allocator_for, bail, ensure,
+    DataPtr, Device, DispatchKeySet, ErrorKind, Int, Region, Result, ScalarType, Storage, Strided,
+    SymInt, TensorImpl, allocator_for, bail, ensure,
 };
 
 use super::{lazy, turn};
@@ -42,14 +42,14 @@ pub(crate) fn common_device<'a>(
 ) -> Result<Device> {
     let mut devices = tensors.into_iter().map(device_of);
     let Some(first) = devices.next().transpose()? else {
-        bail!(InvalidArgument, "there are no tensors");
+        bail!(InvalidArgument, "the list of tensors is empty, and needs at least one");
     };
     for device in devices {
         let device = device?;
         ensure!(
             device == first,
             Device,
-            "the tensors are on both `{first}` and `{device}`; move them to one device"
+            "the tensors are on both `{first}` and `{device}`; move them to one with `to_device`"
         );
     }
     Ok(first)
@@ -87,7 +87,7 @@ pub(crate) fn allocate_sym(
     device: Device,
 ) -> Result<TensorImpl> {
     if !layout.is_symbolic() {
-        return allocate(layout.try_map(c10_core::Int::guard_int)?, dtype, device);
+        return allocate(layout.try_map(Int::guard_int)?, dtype, device);
     }
     ensure!(
         device.is_meta(),
@@ -170,6 +170,20 @@ pub(crate) fn readable_beside<'a>(
     packed_copy(&src, from.dtype, from.device()).map(Cow::Owned)
 }
 
+/// The layout of a copy's source, repeated to the destination's `sizes`.
+#[inline]
+pub(crate) fn broadcast<I: Int>(src: &Strided<I>, sizes: &[I]) -> Result<Strided<I>> {
+    view::expand(src, sizes).or_else(|error| {
+        ensure!(
+            error.kind() != ErrorKind::Shape,
+            Shape,
+            "the source's sizes {:?} do not broadcast to the destination's {sizes:?}",
+            src.sizes()
+        );
+        Err(error)
+    })
+}
+
 /// Whether two layouts of the same sizes give each index the same position.
 fn has_same_positions(a: &Strided, b: &Strided) -> bool {
     let mut axes = a.sizes().iter().zip(a.strides().iter().zip(b.strides()));
@@ -187,7 +201,7 @@ pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     let (dst_layout, src_layout) = (dst.strided()?, src.strided()?);
     let expanded = match dst_layout.sizes().iter().eq(src_layout.sizes()) {
         true => Cow::Borrowed(src_layout),
-        false => Cow::Owned(view::expand(src_layout, dst_layout.sizes())?),
+        false => Cow::Owned(broadcast(src_layout, dst_layout.sizes())?),
     };
     check_cast(to.dtype, from.dtype)?;
     let engine = engine::between(to.device(), from.device())?;
@@ -200,7 +214,8 @@ pub(crate) fn copy_into(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
         ensure!(
             overlap::status(dst_layout, dst_item, src_layout, src_item) != Status::Partial,
             Overlap,
-            "the source ({src_layout:?}) partly overlaps the destination ({dst_layout:?}); copy the source first"
+            "the source ({src_layout:?}) partly overlaps the destination ({dst_layout:?}); \
+             copy from the source's `deep_clone`"
         );
         // Each element onto itself. PyTorch sees that only if all strides agree, and otherwise
         // refuses an expanded destination.

@@ -101,7 +101,8 @@ pub(crate) fn as_strided(
         ensure!(
             storage.device().is_meta(),
             Symbolic,
-            "only a meta tensor can be given a symbolic layout"
+            "a symbolic layout needs a tensor on `meta`, and this one is on `{}`",
+            storage.device()
         );
     } else {
         check_reach(view.strided()?, dtype_of(&view)?, storage)?;

@@ -15,9 +15,8 @@ impl Tensor {
     ///
     /// # Errors
     /// Memory runs out.
-    #[inline]
     pub fn contiguous(&self) -> Result<Self> {
-        self.contiguous_in(MemoryFormat::Contiguous)
+        Self::wrap(ops::CONTIGUOUS.call((&self.0, MemoryFormat::Contiguous)))
     }
 
     /// An alias if the tensor is contiguous in `format`, else a copy that is.
@@ -25,7 +24,7 @@ impl Tensor {
     /// # Errors
     /// A copy is needed, and `format` is `Preserve` or is for another rank.
     pub fn contiguous_in(&self, format: MemoryFormat) -> Result<Self> {
-        Self::wrap(ops::CONTIGUOUS.call((&self.0, format)))
+        Self::wrap_as("contiguous_in", ops::CONTIGUOUS.call((&self.0, format)))
     }
 
     /// An alias if each element lies at a multiple of its size, else a copy in which it does.
@@ -45,7 +44,9 @@ impl Tensor {
     /// Memory runs out.
     pub fn aligned(&self) -> Result<Self> {
         match self.storage() {
-            Ok(storage) if !storage.is_aligned_to(self.dtype().item_size()) => self.deep_clone(),
+            Ok(storage) if !storage.is_aligned_to(self.dtype().item_size()) => {
+                self.deep_clone().map_err(|error| error.in_operation("aligned"))
+            }
             _ => Ok(self.clone()),
         }
     }
@@ -57,7 +58,7 @@ impl Tensor {
     /// Memory runs out.
     #[doc(alias = "clone", alias = "resolve_conj", alias = "resolve_neg")]
     pub fn deep_clone(&self) -> Result<Self> {
-        self.deep_clone_in(MemoryFormat::Preserve)
+        Self::wrap_as("deep_clone", ops::CLONE.call((&self.0, MemoryFormat::Preserve)))
     }
 
     /// A copy of the data, with the strides of `format`.
@@ -65,7 +66,7 @@ impl Tensor {
     /// # Errors
     /// `format` is for another rank.
     pub fn deep_clone_in(&self, format: MemoryFormat) -> Result<Self> {
-        Self::wrap(ops::CLONE.call((&self.0, format)))
+        Self::wrap_as("deep_clone_in", ops::CLONE.call((&self.0, format)))
     }
 
     /// An alias if the tensor has this dtype and device, else a copy that does, with the dimensions
@@ -84,7 +85,8 @@ impl Tensor {
     /// The dtypes differ, and one is not castable.
     #[doc(alias = "cast", alias = "astype")]
     pub fn to_dtype(&self, dtype: ScalarType) -> Result<Self> {
-        self.to(dtype, self.0.stored_device().unwrap_or(self.device()))
+        let device = self.0.stored_device().unwrap_or(self.device());
+        Self::wrap_as("to_dtype", ops::TO.call((&self.0, dtype, device)))
     }
 
     /// [`to`](Self::to) another device, with the same dtype.
@@ -93,7 +95,7 @@ impl Tensor {
     /// The device is not available.
     #[doc(alias = "cpu", alias = "cuda")]
     pub fn to_device(&self, device: Device) -> Result<Self> {
-        self.to(self.dtype(), device)
+        Self::wrap_as("to_device", ops::TO.call((&self.0, self.dtype(), device)))
     }
 
     /// Overwrites the elements with those of `src`, which is broadcast and cast, and may be on

@@ -2,8 +2,8 @@
 
 use aten_geometry::plan::CopyPlan;
 use c10_core::{
-    Device, Element, OperatorLeases, ReadGuard, Result, ScalarType, Strided, TensorImpl,
-    WriteGuard, ensure, list,
+    Device, Element, Error, ErrorKind, OperatorLeases, ReadGuard, Result, ScalarType, Strided,
+    TensorImpl, WriteGuard, ensure, list,
 };
 
 use super::Tensor;
@@ -62,9 +62,10 @@ impl Tensor {
         ensure!(
             rank == 0 && dtype == ScalarType::Bool,
             InvalidArgument,
-            "a tensor of {dtype} and rank {rank} is not a bool scalar"
+            "is_scalar_tensor_true: a tensor of {dtype} and rank {rank} is not a bool scalar"
         );
-        self.equal(&Self::ones([], dtype, self.device())?)
+        let is_true = Self::ones([], dtype, self.device()).and_then(|truth| self.equal(&truth));
+        is_true.map_err(|error| error.in_operation("is_scalar_tensor_true"))
     }
 
     /// The elements of a contiguous tensor, as a slice.
@@ -74,7 +75,7 @@ impl Tensor {
     /// its conjugate or negative bit is set.
     #[doc(alias = "data_ptr", alias = "as_slice")]
     pub fn read<T: Element>(&self) -> Result<ReadGuard<T>> {
-        self.0.read()
+        self.0.read().map_err(|error| self.no_guard("read", error))
     }
 
     /// The elements of a contiguous tensor, as a mutable slice. This bumps the version.
@@ -84,7 +85,7 @@ impl Tensor {
     /// inference mode.
     #[doc(alias = "mutable_data_ptr", alias = "as_mut_slice")]
     pub fn write<T: Element>(&self) -> Result<WriteGuard<T>> {
-        self.0.write()
+        self.0.write().map_err(|error| self.no_guard("write", error))
     }
 
     /// The elements of a tensor with any strides.
@@ -93,7 +94,7 @@ impl Tensor {
     /// As [`read`](Self::read), contiguous or not.
     #[doc(alias = "accessor")]
     pub fn read_strided<T: Element>(&self) -> Result<StridedReadGuard<T>> {
-        StridedReadGuard::of(&self.0).map_err(|error| error.in_operation("read_strided"))
+        StridedReadGuard::of(&self.0).map_err(|error| self.no_guard("read_strided", error))
     }
 
     /// The elements of a tensor with any strides, to write. The guard splits into parts that
@@ -102,7 +103,18 @@ impl Tensor {
     /// # Errors
     /// As [`write`](Self::write), contiguous or not; or two elements share memory.
     pub fn write_strided<T: Element>(&self) -> Result<StridedWriteGuard<T>> {
-        StridedWriteGuard::of(&self.0).map_err(|error| error.in_operation("write_strided"))
+        StridedWriteGuard::of(&self.0).map_err(|error| self.no_guard("write_strided", error))
+    }
+
+    /// Nested tensors have guards of their own, which the layers below cannot name.
+    #[cold]
+    fn no_guard(&self, name: &'static str, error: Error) -> Error {
+        if !(self.is_nested() && error.kind() == ErrorKind::Unsupported) {
+            return error.in_operation(name);
+        }
+        let message = "this is not defined for nested tensors; use `read_components` or \
+                       `write_components`, or the dense tensor from `rows`";
+        Error::new(error.kind(), message).in_operation(name)
     }
 }
 

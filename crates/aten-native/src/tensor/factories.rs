@@ -21,7 +21,7 @@ impl Tensor {
     /// A size is negative, or the device is not available.
     #[inline]
     pub fn empty(sizes: impl AsRef<[i64]>, dtype: ScalarType, device: Device) -> Result<Self> {
-        Self::empty_in(sizes, dtype, device, MemoryFormat::Contiguous)
+        empty(sizes.as_ref(), dtype, device, MemoryFormat::Contiguous)
     }
 
     /// Like [`empty`](Self::empty), with the strides of `format`.
@@ -35,20 +35,7 @@ impl Tensor {
         device: Device,
         format: MemoryFormat,
     ) -> Result<Self> {
-        fn empty(
-            sizes: &[i64],
-            dtype: ScalarType,
-            device: Device,
-            format: MemoryFormat,
-        ) -> Result<Tensor> {
-            if !(device.is_cpu() && ops::EMPTY.goes_to_dense_default(DispatchKey::CPU.into())) {
-                return Tensor::empty_symint(lift(sizes), dtype, device, format);
-            }
-            let tensor = Strided::with_format(sizes, format)
-                .and_then(|layout| transfer::allocate(layout, dtype, device));
-            tensor.map(Tensor).map_err(|error| error.in_operation(ops::EMPTY.name()))
-        }
-        empty(sizes.as_ref(), dtype, device, format)
+        empty(sizes.as_ref(), dtype, device, format).map_err(|error| error.in_operation("empty_in"))
     }
 
     /// Like [`empty`](Self::empty), with the given strides and a storage just large enough.
@@ -70,7 +57,7 @@ impl Tensor {
     /// Memory runs out.
     #[doc(alias = "zeros_like")]
     pub fn empty_like(&self) -> Result<Self> {
-        self.empty_like_in(MemoryFormat::Preserve)
+        Self::wrap(ops::EMPTY_LIKE.call((&self.0, MemoryFormat::Preserve)))
     }
 
     /// Like [`empty_like`](Self::empty_like), with the strides of `format`.
@@ -78,7 +65,7 @@ impl Tensor {
     /// # Errors
     /// `format` is for another rank.
     pub fn empty_like_in(&self, format: MemoryFormat) -> Result<Self> {
-        Self::wrap(ops::EMPTY_LIKE.call((&self.0, format)))
+        Self::wrap_as("empty_like_in", ops::EMPTY_LIKE.call((&self.0, format)))
     }
 
     /// A row-major tensor of zeros.
@@ -94,7 +81,7 @@ impl Tensor {
     /// # Errors
     /// As [`full`](Self::full).
     pub fn ones(sizes: impl AsRef<[i64]>, dtype: ScalarType, device: Device) -> Result<Self> {
-        Self::full(sizes, 1, dtype, device)
+        Self::wrap_as("ones", ops::FULL.call((sizes.as_ref(), 1.into(), dtype, device)))
     }
 
     /// A row-major tensor with `value` in every element.
@@ -150,10 +137,9 @@ impl Tensor {
     /// # Errors
     /// As [`from_vec`](Self::from_vec).
     pub fn from_slice<T: Element>(values: &[T], sizes: impl AsRef<[i64]>) -> Result<Self> {
-        Self::from_vec(
-            list::copy_of(values).map_err(|error| error.in_operation("from_slice"))?,
-            sizes,
-        )
+        let tensor =
+            list::copy_of(values).and_then(|values| factories::from_vec(values, sizes.as_ref()));
+        tensor.map(Self).map_err(|error| error.in_operation("from_slice"))
     }
 
     /// A tensor over an existing storage. With no strides it is row-major.
@@ -225,4 +211,13 @@ fn layout_of(sizes: &[i64], strides: Option<&[i64]>, offset: i64) -> Result<Stri
         Some(strides) => Strided::new(sizes, strides, offset),
         None => Strided::contiguous(sizes)?.with_offset(offset),
     }
+}
+
+fn empty(sizes: &[i64], dtype: ScalarType, device: Device, format: MemoryFormat) -> Result<Tensor> {
+    if !(device.is_cpu() && ops::EMPTY.goes_to_dense_default(DispatchKey::CPU.into())) {
+        return Tensor::wrap(ops::EMPTY.call((&lift(sizes), dtype, device, format)));
+    }
+    let tensor = Strided::with_format(sizes, format)
+        .and_then(|layout| transfer::allocate(layout, dtype, device));
+    tensor.map(Tensor).map_err(|error| error.in_operation(ops::EMPTY.name()))
 }

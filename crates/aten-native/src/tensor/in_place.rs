@@ -73,6 +73,7 @@ impl Tensor {
     /// Also if `format` is `Preserve`, or is for another rank.
     pub fn resize_in_(&mut self, sizes: impl AsRef<[i64]>, format: MemoryFormat) -> Result<()> {
         self.resize_to(sizes.as_ref(), Some(format))
+            .map_err(|error| error.in_operation("resize_in_"))
     }
 
     fn resize_to(&mut self, sizes: &[i64], format: Option<MemoryFormat>) -> Result<()> {

@@ -75,6 +75,15 @@ impl Tensor {
         result?.try_into()
     }
 
+    /// Like [`wrap`](Self::wrap), for a method whose `name` is not its operator's.
+    #[inline]
+    pub(crate) fn wrap_as(name: &'static str, result: Result<TensorImpl>) -> Result<Self> {
+        match result {
+            Ok(tensor) => tensor.try_into(),
+            Err(error) => Err(error.in_operation(name)),
+        }
+    }
+
     pub(crate) fn wrap_all(result: Result<Vec<TensorImpl>>) -> Result<Vec<Self>> {
         let tensors = result?;
         tensors.iter().try_for_each(Self::check_wrappable)?;
@@ -130,7 +139,7 @@ impl Tensor {
     #[inline]
     #[doc(alias = "shape")]
     pub fn sizes(&self) -> Result<&[i64]> {
-        self.0.sizes()
+        self.0.sizes().map_err(|error| error.in_operation("sizes"))
     }
 
     /// The size of one dimension.
@@ -139,7 +148,7 @@ impl Tensor {
     /// The dimension is out of range or ragged, or the tensor is symbolic.
     #[inline]
     pub fn size(&self, dim: i64) -> Result<i64> {
-        self.0.size(dim)
+        self.0.size(dim).map_err(|error| error.in_operation("size"))
     }
 
     /// The step, in elements, along each dimension.
@@ -148,7 +157,7 @@ impl Tensor {
     /// The tensor is ragged or symbolic.
     #[inline]
     pub fn strides(&self) -> Result<&[i64]> {
-        self.0.strides()
+        self.0.strides().map_err(|error| error.in_operation("strides"))
     }
 
     /// The step, in elements, along one dimension.
@@ -157,7 +166,7 @@ impl Tensor {
     /// The dimension is out of range, or the tensor is ragged or symbolic.
     #[inline]
     pub fn stride(&self, dim: i64) -> Result<i64> {
-        self.0.stride(dim)
+        self.0.stride(dim).map_err(|error| error.in_operation("stride"))
     }
 
     /// The position of the first element in the storage.
@@ -166,7 +175,7 @@ impl Tensor {
     /// The tensor is symbolic.
     #[inline]
     pub fn storage_offset(&self) -> Result<i64> {
-        self.0.storage_offset()
+        self.0.storage_offset().map_err(|error| error.in_operation("storage_offset"))
     }
 
     /// The number of elements.
@@ -175,7 +184,7 @@ impl Tensor {
     /// The tensor is symbolic.
     #[inline]
     pub fn numel(&self) -> Result<i64> {
-        self.0.numel()
+        self.0.numel().map_err(|error| error.in_operation("numel"))
     }
 
     /// Whether the elements lie back to back in row-major order. It is false if that depends on a
@@ -204,7 +213,11 @@ impl Tensor {
         if let Some(format) = self.0.assumed_format() {
             return Ok(format);
         }
-        layout::suggest_memory_format(&self.0.sym_sizes()?, &self.0.sym_strides()?)
+        let format = self
+            .0
+            .sym_sizes()
+            .and_then(|sizes| layout::suggest_memory_format(&sizes, &self.0.sym_strides()?));
+        format.map_err(|error| error.in_operation("suggest_memory_format"))
     }
 
     /// The bytes that this tensor and its views share.
@@ -214,7 +227,7 @@ impl Tensor {
     #[inline]
     #[doc(alias = "untyped_storage")]
     pub fn storage(&self) -> Result<&Storage> {
-        self.0.storage()
+        self.0.storage().map_err(|error| error.in_operation("storage"))
     }
 
     /// Whether both tensors have the same storage.
@@ -255,7 +268,9 @@ impl Tensor {
     /// As [`TensorImpl::set_requires_grad`].
     #[doc(alias = "requires_grad_")]
     pub fn set_requires_grad(&mut self, requires_grad: bool) -> Result<()> {
-        self.0.set_requires_grad(requires_grad)
+        self.0
+            .set_requires_grad(requires_grad)
+            .map_err(|error| error.in_operation("set_requires_grad"))
     }
 
     /// The gradient that an autograd engine has left.
@@ -268,7 +283,7 @@ impl Tensor {
     /// # Errors
     /// As [`TensorImpl::set_grad`].
     pub fn set_grad(&mut self, grad: Option<Self>) -> Result<()> {
-        self.0.set_grad(grad.map(TensorImpl::from))
+        self.0.set_grad(grad.map(TensorImpl::from)).map_err(|error| error.in_operation("set_grad"))
     }
 }
 

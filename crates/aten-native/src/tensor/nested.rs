@@ -37,10 +37,11 @@ impl Tensor {
     /// Their ranks or devices differ, or one cannot be cast.
     #[doc(alias = "nested_tensor", alias = "pack")]
     pub fn nested(tensors: &[Self]) -> Result<Self> {
-        match tensors.first() {
-            Some(first) => Self::nested_with(tensors, first.dtype(), first.device()),
-            None => Self::nested_with(tensors, ScalarType::Float, Device::CPU),
-        }
+        let (dtype, device) = match tensors.first() {
+            Some(first) => (first.dtype(), first.device()),
+            None => (ScalarType::Float, Device::CPU),
+        };
+        Self::wrap_as("nested", ops::PACK.call((Self::as_impls(tensors), dtype, device)))
     }
 
     /// Like [`nested`](Self::nested), with a dtype and a device for the result.
@@ -49,7 +50,7 @@ impl Tensor {
     /// As [`nested`](Self::nested).
     #[doc(alias = "_nested_tensor_from_tensor_list")]
     pub fn nested_with(tensors: &[Self], dtype: ScalarType, device: Device) -> Result<Self> {
-        Self::wrap(ops::PACK.call((Self::as_impls(tensors), dtype, device)))
+        Self::wrap_as("nested_with", ops::PACK.call((Self::as_impls(tensors), dtype, device)))
     }
 
     /// A nested tensor on the CPU whose components are copies of `lists`, each of rank 1.
@@ -104,7 +105,9 @@ impl Tensor {
     /// # Errors
     /// The device is absent, or has no nested tensors.
     pub fn nested_zeros(layout: &NestedLayout, dtype: ScalarType, device: Device) -> Result<Self> {
-        Self::nested_from_buffer(&Self::zeros([layout.span().end], dtype, device)?, layout)
+        Self::zeros([layout.span().end], dtype, device)
+            .and_then(|buffer| Self::nested_from_buffer(&buffer, layout))
+            .map_err(|error| error.in_operation("nested_zeros"))
     }
 
     /// A nested view of `buffer`. The layout's offsets count from the buffer's first element.
@@ -212,7 +215,7 @@ impl Tensor {
     /// The tensor is not nested.
     #[inline]
     pub fn nested_layout(&self) -> Result<&NestedLayout> {
-        layout_of(&self.0)
+        layout_of(&self.0).map_err(|error| error.in_operation("nested_layout"))
     }
 
     /// The size of one dimension, or `None` if the components of a nested tensor differ in it.
@@ -220,10 +223,11 @@ impl Tensor {
     /// # Errors
     /// `dim` is out of range, or the tensor is symbolic.
     pub fn opt_size(&self, dim: i64) -> Result<Option<i64>> {
-        match NestedTensorImpl::layout_of(&self.0) {
+        let size = match NestedTensorImpl::layout_of(&self.0) {
             Some(layout) => layout.opt_size(dim),
             None => self.size(dim).map(Some),
-        }
+        };
+        size.map_err(|error| error.in_operation("opt_size"))
     }
 
     /// The components' sizes, as an `int64` matrix on the CPU with a row for each.
@@ -232,8 +236,10 @@ impl Tensor {
     /// The tensor is not nested.
     #[doc(alias = "_nested_tensor_size")]
     pub fn nested_sizes(&self) -> Result<Self> {
-        let layout = self.nested_layout()?;
-        Self::from_slice(layout.sizes(), [layout.count() as i64, layout.rank() as i64 - 1])
+        let sizes = self.nested_layout().and_then(|layout| {
+            Self::from_slice(layout.sizes(), [layout.count() as i64, layout.rank() as i64 - 1])
+        });
+        sizes.map_err(|error| error.in_operation("nested_sizes"))
     }
 
     /// The whole storage of a nested tensor, as a dense view of rank 1. After a view such as
@@ -253,8 +259,9 @@ impl Tensor {
     /// The tensor is not nested.
     #[doc(alias = "get_buffer")]
     pub fn packed_values(&self) -> Result<Self> {
-        let numel = self.nested_layout()?.numel();
-        self.contiguous()?.values()?.narrow(0, 0, numel)
+        self.nested_layout()
+            .and_then(|layout| self.contiguous()?.values()?.narrow(0, 0, layout.numel()))
+            .map_err(|error| error.in_operation("packed_values"))
     }
 
     /// The rows of all components, as one dense view of sizes `[total, ...]`.
@@ -277,9 +284,14 @@ impl Tensor {
             if dtype == ScalarType::Int {
                 return Self::from_vec(layout.cumulative_offsets::<i32>()?, sizes);
             }
-            ensure!(dtype == ScalarType::Long, Dtype, "offsets are int32 or int64, not {dtype}");
+            ensure!(
+                dtype == ScalarType::Long,
+                Dtype,
+                "offsets must be int32 or int64, not {dtype}"
+            );
             Self::from_vec(layout.cumulative_offsets::<i64>()?, sizes)
         });
-        on_host.map_err(|error| error.in_operation("cumulative_offsets"))?.to_device(self.device())
+        let offsets = on_host.and_then(|offsets| offsets.to_device(self.device()));
+        offsets.map_err(|error| error.in_operation("cumulative_offsets"))
     }
 }

@@ -29,7 +29,8 @@ impl Tensor {
     /// The tensor is not nested, or `padding` does not fit its dtype.
     #[doc(alias = "to_padded_tensor", alias = "pad_sequence")]
     pub fn to_padded(&self, padding: impl Into<Scalar>) -> Result<Self> {
-        self.to_padded_with(padding, PadSide::Right, None)
+        let tensor = self.as_nested(ops::TO_PADDED.name())?;
+        Self::wrap(ops::TO_PADDED.call((tensor, padding.into(), false, None)))
     }
 
     /// Like [`to_padded`](Self::to_padded), with a side, and with `sizes` that may enlarge any
@@ -43,8 +44,12 @@ impl Tensor {
         side: PadSide,
         sizes: Option<&[i64]>,
     ) -> Result<Self> {
-        let tensor = self.as_nested(ops::TO_PADDED.name())?;
-        Self::wrap(ops::TO_PADDED.call((tensor, padding.into(), side == PadSide::Left, sizes)))
+        let name = "to_padded_with";
+        let tensor = self.as_nested(name)?;
+        Self::wrap_as(
+            name,
+            ops::TO_PADDED.call((tensor, padding.into(), side == PadSide::Left, sizes)),
+        )
     }
 
     /// Pads the nested `src` into this tensor, which may be larger than needed and have any strides,
@@ -77,11 +82,13 @@ impl Tensor {
     /// `padded` has another rank or number of components, or is too small for one.
     #[doc(alias = "_nested_from_padded", alias = "unpad")]
     pub fn nested_from_padded(padded: &Self, layout: &NestedLayout, side: PadSide) -> Result<Self> {
-        let sizes = padded.sizes()?;
+        let sizes =
+            padded.sizes().map_err(|error| error.in_operation(ops::NESTED_FROM_PADDED.name()))?;
         ensure!(
             sizes.len() == layout.rank() && sizes[0] == layout.count() as i64,
             Shape,
-            "nested_from_padded: sizes {sizes:?} are not those of {layout} with padding"
+            "nested_from_padded: the padded sizes {sizes:?} must have the rank and the first size \
+             of the layout, {layout}"
         );
         Self::wrap(ops::NESTED_FROM_PADDED.call((&padded.0, layout.sizes(), side == PadSide::Left)))
     }
@@ -108,7 +115,7 @@ fn masked_layout(padded: &Tensor, mask: &Tensor, side: PadSide) -> Result<Nested
     );
     // An additive mask of floats has 0 where this one does not.
     let is_exact = dtype == ScalarType::Bool || dtype.is_integral();
-    ensure!(is_exact, Dtype, "a mask is bool or integers, not {dtype}");
+    ensure!(is_exact, Dtype, "the mask must be bool or integers, with 0 for padding, not {dtype}");
     let (marks, width) = (mask.to_dtype(ScalarType::Bool)?.to_vec::<bool>()?, own[1] as usize);
     let is_whole = (own[0] as usize).checked_mul(width) == Some(marks.len());
     ensure!(is_whole, Shape, "the mask claims sizes {own:?}, and has {} elements", marks.len());
@@ -119,7 +126,8 @@ fn masked_layout(padded: &Tensor, mask: &Tensor, side: PadSide) -> Result<Nested
         ensure!(
             !kept.contains(&false),
             InvalidArgument,
-            "row {index} of the mask has padding that is not on the side given, {side:?}"
+            "row {index} of the mask has padding that is not on the {}; check `side`",
+            if side == PadSide::Left { "left" } else { "right" }
         );
         Ok(length as i64)
     })?;

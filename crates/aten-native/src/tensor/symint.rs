@@ -29,22 +29,22 @@ pub(super) fn lift(values: &[i64]) -> SmallVec<[SymInt; 6]> {
 impl Tensor {
     /// The sizes, symbolic or not. It fails for a ragged tensor.
     pub fn sym_sizes(&self) -> Result<Vec<SymInt>> {
-        self.0.sym_sizes()
+        self.0.sym_sizes().map_err(|error| error.in_operation("sym_sizes"))
     }
 
     /// The strides, symbolic or not. It fails for a ragged tensor.
     pub fn sym_strides(&self) -> Result<Vec<SymInt>> {
-        self.0.sym_strides()
+        self.0.sym_strides().map_err(|error| error.in_operation("sym_strides"))
     }
 
     /// The storage offset, symbolic or not.
     pub fn sym_storage_offset(&self) -> Result<SymInt> {
-        self.0.sym_storage_offset()
+        self.0.sym_storage_offset().map_err(|error| error.in_operation("sym_storage_offset"))
     }
 
     /// The number of elements, symbolic or not.
     pub fn sym_numel(&self) -> Result<SymInt> {
-        self.0.sym_numel()
+        self.0.sym_numel().map_err(|error| error.in_operation("sym_numel"))
     }
 
     /// See [`empty_in`](Self::empty_in). With a symbolic size, the device must be meta.
@@ -54,22 +54,22 @@ impl Tensor {
         device: Device,
         format: MemoryFormat,
     ) -> Result<Self> {
-        Self::wrap(ops::EMPTY.call((sizes.as_ref(), dtype, device, format)))
+        Self::wrap_as("empty_symint", ops::EMPTY.call((sizes.as_ref(), dtype, device, format)))
     }
 
     /// See [`view`](Self::view).
     pub fn view_symint(&self, sizes: impl AsRef<[SymInt]>) -> Result<Self> {
-        Self::wrap(ops::VIEW.call((&self.0, sizes.as_ref())))
+        Self::wrap_as("view_symint", ops::VIEW.call((&self.0, sizes.as_ref())))
     }
 
     /// See [`reshape`](Self::reshape).
     pub fn reshape_symint(&self, sizes: impl AsRef<[SymInt]>) -> Result<Self> {
-        Self::wrap(ops::RESHAPE.call((&self.0, sizes.as_ref())))
+        Self::wrap_as("reshape_symint", ops::RESHAPE.call((&self.0, sizes.as_ref())))
     }
 
     /// See [`unflatten`](Self::unflatten).
     pub fn unflatten_symint(&self, dim: i64, sizes: impl AsRef<[SymInt]>) -> Result<Self> {
-        Self::wrap(ops::UNFLATTEN.call((&self.0, dim, sizes.as_ref())))
+        Self::wrap_as("unflatten_symint", ops::UNFLATTEN.call((&self.0, dim, sizes.as_ref())))
     }
 
     /// See [`narrow`](Self::narrow).
@@ -79,12 +79,15 @@ impl Tensor {
         start: impl Into<SymInt>,
         length: impl Into<SymInt>,
     ) -> Result<Self> {
-        Self::wrap(ops::NARROW.call((&self.0, dim, &start.into(), &length.into())))
+        Self::wrap_as(
+            "narrow_symint",
+            ops::NARROW.call((&self.0, dim, &start.into(), &length.into())),
+        )
     }
 
     /// See [`select`](Self::select).
     pub fn select_symint(&self, dim: i64, index: impl Into<SymInt>) -> Result<Self> {
-        Self::wrap(ops::SELECT.call((&self.0, dim, &index.into())))
+        Self::wrap_as("select_symint", ops::SELECT.call((&self.0, dim, &index.into())))
     }
 
     /// See [`slice`](Self::slice).
@@ -95,12 +98,15 @@ impl Tensor {
         end: Option<SymInt>,
         step: impl Into<SymInt>,
     ) -> Result<Self> {
-        Self::wrap(ops::SLICE.call((&self.0, dim, start.as_ref(), end.as_ref(), &step.into())))
+        Self::wrap_as(
+            "slice_symint",
+            ops::SLICE.call((&self.0, dim, start.as_ref(), end.as_ref(), &step.into())),
+        )
     }
 
     /// See [`expand`](Self::expand).
     pub fn expand_symint(&self, sizes: impl AsRef<[SymInt]>) -> Result<Self> {
-        Self::wrap(ops::EXPAND.call((&self.0, sizes.as_ref())))
+        Self::wrap_as("expand_symint", ops::EXPAND.call((&self.0, sizes.as_ref())))
     }
 
     /// See [`as_strided`](Self::as_strided).
@@ -110,17 +116,16 @@ impl Tensor {
         strides: impl AsRef<[SymInt]>,
         offset: Option<SymInt>,
     ) -> Result<Self> {
-        Self::wrap(ops::AS_STRIDED.call((
-            &self.0,
-            sizes.as_ref(),
-            strides.as_ref(),
-            offset.as_ref(),
-        )))
+        Self::wrap_as(
+            "as_strided_symint",
+            ops::AS_STRIDED.call((&self.0, sizes.as_ref(), strides.as_ref(), offset.as_ref())),
+        )
     }
 
     /// See [`split`](Self::split). The number of pieces is pinned by a guard.
     pub fn split_symint(&self, size: impl Into<SymInt>, dim: i64) -> Result<Vec<Self>> {
         Self::wrap_all(ops::SPLIT.call((&self.0, &size.into(), dim)))
+            .map_err(|error| error.in_operation("split_symint"))
     }
 
     /// See [`split_with_sizes`](Self::split_with_sizes).
@@ -130,5 +135,6 @@ impl Tensor {
         dim: i64,
     ) -> Result<Vec<Self>> {
         Self::wrap_all(ops::SPLIT_WITH_SIZES.call((&self.0, sizes.as_ref(), dim)))
+            .map_err(|error| error.in_operation("split_with_sizes_symint"))
     }
 }

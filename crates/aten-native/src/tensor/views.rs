@@ -3,7 +3,7 @@
 
 use aten_geometry::view;
 use c10_core::dispatch::{Arguments, Operator, Output};
-use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure};
+use c10_core::{Result, ScalarType, Strided, SymInt, TensorImpl, ensure};
 
 use super::symint::lift;
 use super::{Tensor, dispatched};
@@ -60,7 +60,7 @@ impl Tensor {
         self.view_by(
             &ops::VIEW,
             |base| view::view(base, sizes),
-            move || self.view_symint(lift(sizes)),
+            move || Self::wrap(ops::VIEW.call((&self.0, &lift(sizes)))),
         )
     }
 
@@ -75,7 +75,7 @@ impl Tensor {
         let layout = view::view_dtype(base, self.dtype().item_size(), dtype.item_size());
         let mut view =
             self.0.view_with(layout.map_err(|error| error.in_operation(ops::VIEW_DTYPE.name()))?);
-        view.set_dtype(dtype.into())?;
+        view.set_dtype(dtype.into()).map_err(|error| error.in_operation(ops::VIEW_DTYPE.name()))?;
         Ok(Self(view))
     }
 
@@ -88,7 +88,7 @@ impl Tensor {
         let sizes = sizes.as_ref();
         match self.plain_layout(&ops::RESHAPE).map(|base| view::try_view(base, sizes)) {
             Some(Ok(Some(layout))) => Ok(Self(self.0.view_with(layout))),
-            _ => dispatched(move || self.reshape_symint(lift(sizes))),
+            _ => dispatched(move || Self::wrap(ops::RESHAPE.call((&self.0, &lift(sizes))))),
         }
     }
 
@@ -117,7 +117,7 @@ impl Tensor {
         self.view_by(
             &ops::UNFLATTEN,
             |base| view::view(base, &view::unflatten_sizes(base.sizes(), dim, sizes)?),
-            move || self.unflatten_symint(dim, lift(sizes)),
+            move || Self::wrap(ops::UNFLATTEN.call((&self.0, dim, &lift(sizes)))),
         )
     }
 
@@ -142,7 +142,11 @@ impl Tensor {
     pub fn t(&self) -> Result<Self> {
         let rank = self.dim();
         ensure!(rank <= 2, Shape, "t: a tensor of rank {rank} is no matrix; use `transpose`");
-        self.transpose(0, -1)
+        self.view_by(
+            &ops::TRANSPOSE,
+            |base| view::transpose(base, 0, -1),
+            move || Self::wrap_as("t", ops::TRANSPOSE.call((&self.0, 0, -1))),
+        )
     }
 
     /// Reorders the dimensions: dimension `i` of the result is `dims[i]`.
@@ -212,7 +216,7 @@ impl Tensor {
         self.view_by(
             &ops::NARROW,
             |base| view::narrow(base, dim, start, length),
-            move || self.narrow_symint(dim, start, length),
+            move || Self::wrap(ops::NARROW.call((&self.0, dim, &start.into(), &length.into()))),
         )
     }
 
@@ -225,7 +229,7 @@ impl Tensor {
         self.view_by(
             &ops::SELECT,
             |base| view::select(base, dim, index),
-            move || self.select_symint(dim, index),
+            move || Self::wrap(ops::SELECT.call((&self.0, dim, &index.into()))),
         )
     }
 
@@ -252,7 +256,16 @@ impl Tensor {
         self.view_by(
             &ops::SLICE,
             |base| view::slice(base, dim, start, end, step),
-            move || self.slice_symint(dim, start.map(Into::into), end.map(Into::into), step),
+            move || {
+                let (start, end) = (start.map(SymInt::from), end.map(SymInt::from));
+                Self::wrap(ops::SLICE.call((
+                    &self.0,
+                    dim,
+                    start.as_ref(),
+                    end.as_ref(),
+                    &step.into(),
+                )))
+            },
         )
     }
 
@@ -267,7 +280,7 @@ impl Tensor {
         self.view_by(
             &ops::EXPAND,
             |base| view::expand(base, sizes),
-            move || self.expand_symint(lift(sizes)),
+            move || Self::wrap(ops::EXPAND.call((&self.0, &lift(sizes)))),
         )
     }
 
@@ -313,7 +326,13 @@ impl Tensor {
             Ok(layout)
         };
         self.view_by(&ops::AS_STRIDED, checked, move || {
-            self.as_strided_symint(lift(sizes), lift(strides), offset.map(Into::into))
+            let offset = offset.map(SymInt::from);
+            Self::wrap(ops::AS_STRIDED.call((
+                &self.0,
+                &lift(sizes),
+                &lift(strides),
+                offset.as_ref(),
+            )))
         })
     }
 
@@ -360,7 +379,7 @@ impl Tensor {
         self.views_by(
             &ops::SPLIT,
             |base| view::split(base, size, dim),
-            || self.split_symint(size, dim),
+            || Self::wrap_all(ops::SPLIT.call((&self.0, &size.into(), dim))),
         )
     }
 
@@ -373,7 +392,7 @@ impl Tensor {
         self.views_by(
             &ops::SPLIT_WITH_SIZES,
             |base| view::split_with_sizes(base, sizes, dim),
-            || self.split_with_sizes_symint(lift(sizes), dim),
+            || Self::wrap_all(ops::SPLIT_WITH_SIZES.call((&self.0, &lift(sizes), dim))),
         )
     }
 

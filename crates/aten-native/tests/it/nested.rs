@@ -207,17 +207,14 @@ fn masks_must_match_the_side_and_be_exact() -> Result<()> {
     assert_eq!(values(&Tensor::nested_from_mask(&padded, &mask, PadSide::Left)?), [1, 2, 3]);
     assert_eq!(
         Tensor::nested_from_mask(&padded, &mask, PadSide::Right).unwrap_err().to_string(),
-        "nested_from_mask: row 0 of the mask has padding that is not on the side given, Right"
+        "nested_from_mask: row 0 of the mask has padding that is not on the right; check `side`"
     );
     let additive = mask.to_dtype(ScalarType::Float)?;
     assert_eq!(
         refusal(Tensor::nested_from_mask(&padded, &additive, PadSide::Left)),
         ErrorKind::Dtype
     );
-    assert_eq!(
-        padded.to_padded(0).unwrap_err().to_string(),
-        "to_padded: a nested tensor is needed here, and this one is dense"
-    );
+    assert_eq!(refusal(padded.to_padded(0)), ErrorKind::InvalidArgument);
     Ok(())
 }
 

@@ -148,7 +148,11 @@ impl NestedLayout {
             return Ok(size);
         }
         let SizeRange { least, most } = self.size_ranges()[wrap_dim(dim, self.rank())? - 1];
-        bail!(Shape, "dimension {dim} is ragged: its sizes go from {least} to {most}")
+        bail!(
+            Shape,
+            "dimension {dim} is ragged: its sizes go from {least} to {most}; work on the \
+             components from `unbind(0)`, or on the dense tensor from `to_padded`"
+        )
     }
 
     /// The sizes of the smallest dense tensor that holds every component.

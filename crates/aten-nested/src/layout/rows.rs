@@ -70,7 +70,7 @@ impl NestedLayout {
                         && axes.all(|((&size, own), shared)| size == 1 || own == shared),
                 Shape,
                 "the rows of {self} stop being evenly spaced at component {index}; call \
-                 contiguous first"
+                 `contiguous` first"
             );
             start =
                 start.and_then(|start| start.checked_add(step.checked_mul(component.length())?));
@@ -111,7 +111,11 @@ impl NestedLayout {
     /// The number of rows differs.
     pub fn with_rows(&self, rows: &Strided) -> Result<Self> {
         let (total, sizes) = (self.total_rows()?, rows.sizes());
-        ensure!(sizes.first() == Some(&total), Shape, "{self} has {total} rows, unlike {sizes:?}");
+        ensure!(
+            sizes.first() == Some(&total),
+            Shape,
+            "a nested tensor of sizes {self} has {total} rows, and the new rows have sizes {sizes:?}"
+        );
         Self::over_rows(rows, self.lengths())
     }
 

@@ -40,7 +40,7 @@ impl NestedLayout {
     /// `dim` is 0 or out of range, or a component has no such entry.
     pub fn select(&self, dim: i64, index: i64) -> Result<Self> {
         let dim = inner_dim(dim, self.rank())?;
-        self.map(|component| view::select(component, dim, index))
+        self.map_along(dim, |component, dim| view::select(component, dim, index))
     }
 
     /// `length` components, or `length` entries of a dimension of each, from `start` on.
@@ -114,7 +114,9 @@ impl NestedLayout {
     /// `dim` is 0 or out of range, or `sizes` do not multiply to some component's size there.
     pub fn unflatten(&self, dim: i64, sizes: &[i64]) -> Result<Self> {
         let dim = inner_dim(dim, self.rank())?;
-        self.map(|part| view::view(part, &view::unflatten_sizes(part.sizes(), dim, sizes)?))
+        self.map_along(dim, |part, dim| {
+            view::view(part, &view::unflatten_sizes(part.sizes(), dim, sizes)?)
+        })
     }
 
     /// The same elements under `sizes`, which start with the number of components. A -1 keeps the
@@ -126,7 +128,11 @@ impl NestedLayout {
         match self.try_view(sizes)? {
             Some(view) => Ok(view),
             None => {
-                bail!(Shape, "{self} has no view of sizes {sizes:?}; use reshape, which copies")
+                bail!(
+                    Shape,
+                    "a nested tensor of sizes {self} has no view of sizes {sizes:?} with its strides; \
+                     use `reshape`, which copies"
+                )
             }
         }
     }
@@ -139,12 +145,16 @@ impl NestedLayout {
         let Some((_, inner)) =
             sizes.split_first().filter(|&(&count, _)| count == -1 || count == self.count() as i64)
         else {
-            bail!(Shape, "sizes {sizes:?} must start with the number of components of {self}");
+            bail!(
+                Shape,
+                "sizes {sizes:?} must start with -1 or the number of components, {}",
+                self.count()
+            );
         };
         ensure!(
             !inner.iter().skip(self.0.rank).any(|&size| size == -1),
             Shape,
-            "a -1 in {sizes:?} keeps a size of {self}, and there is none at its place"
+            "in {sizes:?}, a -1 keeps the size at its place, and the sizes {self} have none there"
         );
         let (mut wanted, mut is_view) = (SmallVec::<[i64; 8]>::from_slice(inner), true);
         let view = self.map(|component| {
@@ -192,8 +202,21 @@ impl NestedLayout {
     fn along(&self, dim: i64, keep: impl Fn(&Strided, i64) -> Result<Strided>) -> Result<Self> {
         match wrap_dim(dim, self.rank())? {
             0 => self.take(&keep(&self.line(0)?.0, 0)?),
-            dim => self.map(|component| keep(component, dim as i64 - 1)),
+            dim => self.map_along(dim as i64 - 1, keep),
         }
+    }
+
+    /// Like [`map`](Self::map), for a change to dimension `dim` of each component.
+    fn map_along(
+        &self,
+        dim: i64,
+        change: impl Fn(&Strided, i64) -> Result<Strided>,
+    ) -> Result<Self> {
+        self.map(|component| change(component, dim)).map_err(|error| {
+            // Behind one more dimension, the same refusal uses the caller's numbering.
+            let again = self.map(|component| change(&view::unsqueeze(component, 0)?, dim + 1));
+            again.err().filter(|again| again.kind() == error.kind()).unwrap_or(error)
+        })
     }
 
     /// The components whose numbers are the positions of `picked`, which has rank 1.
@@ -246,6 +269,10 @@ impl NestedLayout {
 /// What the components call dimension `dim` of a nested tensor of `rank`.
 fn inner_dim(dim: i64, rank: usize) -> Result<i64> {
     let dim = wrap_dim(dim, rank)?;
-    ensure!(dim > 0, InvalidArgument, "dimension 0 counts the components, and has to stay first");
+    ensure!(
+        dim > 0,
+        InvalidArgument,
+        "dimension 0 of a nested tensor counts its components, and has to stay first"
+    );
     Ok(dim as i64 - 1)
 }

@@ -11,7 +11,7 @@ fn a_dimension_is_ragged_even_if_its_first_size_is_zero() -> Result<()> {
     let layout = NestedLayout::from_lengths(&[0, 3], &[])?;
     assert_eq!((layout.opt_size(0)?, layout.opt_size(1)?), (Some(2), None));
     let message = layout.size(-1).unwrap_err().to_string();
-    assert_eq!(message, "dimension -1 is ragged: its sizes go from 0 to 3");
+    assert!(message.starts_with("dimension -1 is ragged: its sizes go from 0 to 3;"), "{message}");
     Ok(())
 }
 

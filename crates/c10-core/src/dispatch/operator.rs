@@ -8,6 +8,7 @@ use super::boxed::{AnyOperator, Next};
 use super::fallback::{FALLBACKS, WATCHED, is_skipped_by_default, run_modes_and_subclass};
 use super::table::{AtomicKeys, Entry, runtime_keys};
 use super::{Arguments, Call, Output, Returned, Table, Value};
+use crate::error::{not_for_nested, values_not_stored};
 use crate::{Backend, DispatchKey, DispatchKeySet, Error, ErrorKind, Result, bail, modes};
 
 /// An operator that takes the tuple `A` and returns `R`. It is meant to be a `static`; the
@@ -197,12 +198,11 @@ impl<A: Arguments, R: Output> Operator<A, R> {
 #[cold]
 fn no_kernel(keys: DispatchKeySet) -> Error {
     let message = match keys.highest_priority() {
-        Some(key) if DispatchKeySet::LAZY_VALUES.has(key) => {
-            format!(
-                "a tensor has the {key} bit, which this operator cannot honour; resolve it into a copy first"
-            )
+        Some(key) if DispatchKeySet::LAZY_VALUES.has(key) => return values_not_stored(keys),
+        Some(key) if key.functionality() == DispatchKey::NestedTensor => return not_for_nested(),
+        Some(DispatchKey::Undefined) | None => {
+            "no tensor on a device was given; a list of tensors cannot be empty".to_owned()
         }
-        Some(DispatchKey::Undefined) | None => "no argument has the key of a back end".to_owned(),
         Some(key) => format!("there is no kernel for {key}"),
     };
     Error::new(ErrorKind::Unsupported, message)

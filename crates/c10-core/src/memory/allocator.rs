@@ -93,7 +93,8 @@ pub fn allocator_for(device_type: DeviceType) -> Result<&'static dyn Allocator> 
         (None, DeviceType::Meta) => Ok(&MetaAllocator),
         (None, _) => bail!(
             Device,
-            "`{device_type}` devices have no allocator; enable their back end, or call `set_allocator`"
+            "`{device_type}` devices are not available; enable their back end, or give them \
+             memory with `set_allocator`"
         ),
     }
 }

@@ -40,9 +40,15 @@ impl MemoryFormat {
     }
 }
 
+/// PyTorch's name, such as `channels_last`.
 impl fmt::Display for MemoryFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        f.pad(match self {
+            Self::Contiguous => "contiguous_format",
+            Self::ChannelsLast => "channels_last",
+            Self::ChannelsLast3d => "channels_last_3d",
+            Self::Preserve => "preserve_format",
+        })
     }
 }
 

@@ -120,7 +120,10 @@ impl<I: Int> Strided<I> {
 
     fn channels_last(sizes: &[I], format: MemoryFormat) -> Result<Self> {
         let Some(order) = format.channels_last_order() else {
-            bail!(InvalidArgument, "{format} needs a tensor to take the layout from");
+            bail!(
+                InvalidArgument,
+                "{format} needs a tensor to take the layout from; name another format"
+            );
         };
         let rank = order.len();
         ensure!(sizes.len() == rank, Shape, "{format} is for rank {rank}, not sizes {sizes:?}");
@@ -281,9 +284,9 @@ fn negative_offset<I: Int>(offset: I) -> Error {
 
 #[cold]
 fn negative_dim<I: Int>(dim: usize, size: I, stride: I) -> Error {
-    let message =
-        format!("dimension {dim} has size {size} and stride {stride}; neither may be negative");
-    Error::new(ErrorKind::Shape, message)
+    let (what, value) =
+        if size.is_below_zero().unwrap_or(false) { ("size", size) } else { ("stride", stride) };
+    Error::new(ErrorKind::Shape, format!("dimension {dim} has a negative {what}, {value}"))
 }
 
 /// Sizes `[0]`, which is what a new tensor has.

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use crate::{Access, Lease, Region, Result, ensure};
+use crate::{Access, Lease, Region, Result, bail, ensure};
 
 impl Lease {
     /// Takes a lease whose region is host memory that holds aligned elements of `T`, and gives
@@ -20,10 +20,13 @@ impl Lease {
         ensure!(
             element.is::<T>(),
             Dtype,
-            "the elements are {element}, not `{name}`; cast them first"
+            "the elements are {element}, not `{name}`; cast them with `to_dtype` first"
         );
         let device = storage.device();
-        ensure!(device.is_cpu(), Device, "the data is on `{device}`; copy it to the CPU first");
+        if !device.is_cpu() {
+            ensure!(!device.is_meta(), Device, "a meta tensor has no data");
+            bail!(Device, "the data is on `{device}`; move it to the CPU with `to_device` first");
+        }
         let lease = Self::new(access)?;
         let first = NonNull::new(lease.base().wrapping_add(lease.bytes().start).cast::<T>());
         let first = first.filter(|_| !lease.bytes().is_empty()).unwrap_or(NonNull::dangling());
@@ -68,7 +71,7 @@ impl<T: 'static> ReadGuard<T> {
             ensure!(
                 bytes.iter().fold(0, |all, byte| all | byte) <= 1,
                 Dtype,
-                "a bool element is a byte other than 0 or 1; view the data as uint8 instead"
+                "a bool element is a byte other than 0 or 1; read the bytes as uint8, with `view_dtype`"
             );
         }
         Ok(Self { lease, elements: NonNull::slice_from_raw_parts(first, nbytes / size_of::<T>()) })

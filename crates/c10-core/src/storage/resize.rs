@@ -51,7 +51,8 @@ impl Storage {
         ensure!(
             self.is_resizable(),
             InvalidState,
-            "a storage of {} bytes of foreign memory cannot be resized to {nbytes}; copy it first",
+            "a storage of {} bytes cannot be resized to {nbytes}, since its memory is borrowed or \
+             mapped; resize a copy, such as `deep_clone` makes",
             self.nbytes()
         );
         self.reallocate(nbytes, self.object_type().unwrap_or(ScalarType::Byte.into()), old)

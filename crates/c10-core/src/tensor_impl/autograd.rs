@@ -137,12 +137,12 @@ impl PlainMeta {
     fn check_gradient(&self, tensor: &TensorImpl, grad: &TensorImpl) -> Result<()> {
         let is_own =
             grad.autograd_meta().is_some_and(|meta| std::ptr::addr_eq(Arc::as_ptr(meta), self));
-        ensure!(!is_own, InvalidArgument, "a tensor cannot be its own gradient; detach it first");
+        ensure!(!is_own, InvalidArgument, "a tensor cannot be its own gradient; `detach` it first");
         if let (Ok(sizes), Ok(grad_sizes)) = (tensor.sizes(), grad.sizes()) {
             ensure!(
                 sizes == grad_sizes,
                 Shape,
-                "a tensor of sizes {sizes:?} cannot have a gradient of {grad_sizes:?}"
+                "a tensor of sizes {sizes:?} cannot have a gradient of sizes {grad_sizes:?}"
             );
         }
         Ok(())
@@ -253,7 +253,7 @@ impl TensorImpl {
         ensure!(
             !(requires_grad && self.is_inference() && !modes::is_inference()),
             InvalidState,
-            "an inference tensor cannot require gradients outside inference mode; use a copy"
+            "an inference tensor cannot require gradients outside inference mode; use its `deep_clone`"
         );
         if !requires_grad && self.autograd_meta().is_none() {
             return Ok(());

@@ -1,6 +1,7 @@
 //! A tensor's storage, and the way from a tensor to its data.
 
 use super::Flags;
+use crate::error::values_not_stored;
 use crate::{
     DispatchKeySet, Error, ErrorKind, MemoryFormat, ReadGuard, Region, Result, Storage, TensorImpl,
     WriteGuard, ensure,
@@ -113,12 +114,9 @@ impl TensorImpl {
     /// The conjugate, negative or zero bit is set.
     #[inline]
     pub fn check_values_are_stored(&self) -> Result<()> {
-        ensure!(
-            !self.keys.has_any(DispatchKeySet::LAZY_VALUES),
-            Unsupported,
-            "the tensor has the keys {}, so its bytes are not its values; resolve them into a copy first",
-            self.keys & DispatchKeySet::LAZY_VALUES
-        );
+        if self.keys.has_any(DispatchKeySet::LAZY_VALUES) {
+            return Err(values_not_stored(self.keys));
+        }
         Ok(())
     }
 
@@ -127,7 +125,8 @@ impl TensorImpl {
         ensure!(
             self.default_is_contiguous(MemoryFormat::Contiguous)?,
             Shape,
-            "a tensor with {:?} is not one slice; make it contiguous, or take a strided guard",
+            "a tensor with {:?} is not contiguous; call `contiguous` first, or use \
+             `read_strided` or `write_strided`",
             self.strided
         );
         Ok(region)

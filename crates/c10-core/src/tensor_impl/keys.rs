@@ -226,7 +226,8 @@ impl TensorImpl {
         if self.handles.version.is_none() && !modes::is_inference() {
             bail!(
                 InvalidState,
-                "an inference tensor cannot be changed in place outside inference mode; change a copy"
+                "an inference tensor cannot be changed in place outside inference mode; change its \
+             `deep_clone`"
             );
         }
         Ok(())

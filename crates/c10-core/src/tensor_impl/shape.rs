@@ -1,6 +1,7 @@
 //! Questions about a tensor's shape. Each goes to the subclass if its policy says so.
 
 use super::{Flags, Policy, SymbolicShape};
+use crate::error::not_for_nested;
 use crate::{
     Error, ErrorKind, Int, MemoryFormat, Result, Strided, SymInt, TensorImpl, layout, wrap_dim,
 };
@@ -182,12 +183,14 @@ impl TensorImpl {
     fn no_plain_layout(&self) -> Error {
         match self.symbolic() {
             Some(shape) => {
-                let layout = &shape.strided;
-                Error::new(
-                    ErrorKind::Symbolic,
-                    format!("the tensor is symbolic ({layout:?}); use the `sym_` methods"),
-                )
+                let message = format_args!(
+                    "this is not defined for symbolic tensors, and one has {:?}; use a tensor of \
+                     plain sizes",
+                    shape.strided
+                );
+                Error::new(ErrorKind::Symbolic, message)
             }
+            None if self.is_nested() => not_for_nested(),
             None => {
                 let message =
                     format!("a {} has no single list of sizes and strides", self.type_name());
@@ -203,7 +206,19 @@ impl TensorImpl {
 
     #[inline]
     fn stored_strided(&self) -> Result<&Strided> {
-        if self.is_symbolic() { Err(self.no_plain_layout()) } else { Ok(&self.strided) }
+        if self.is_symbolic() { Err(self.no_plain_answer()) } else { Ok(&self.strided) }
+    }
+
+    #[cold]
+    fn no_plain_answer(&self) -> Error {
+        let Some(SymbolicShape { strided, .. }) = self.symbolic() else {
+            return self.no_plain_layout();
+        };
+        let message = format_args!(
+            "the tensor is symbolic ({strided:?}); use `sym_sizes`, `sym_strides`, `sym_numel` or \
+             `sym_storage_offset`"
+        );
+        Error::new(ErrorKind::Symbolic, message)
     }
 
     pub(super) fn stored_sym_strided(&self) -> Result<Strided<SymInt>> {

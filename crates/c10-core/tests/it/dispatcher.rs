@@ -137,8 +137,9 @@ fn a_missing_kernel_and_an_unhandled_bit_are_named() -> Result<()> {
     static OP: Unary = Operator::new("demo::sum");
     OP.register(DispatchKey::CPU, |_, _| Ok(0))?;
     let message = |keys: &[DispatchKey]| OP.call((&with_keys(keys),)).unwrap_err().to_string();
-    let cases: [&[_]; 4] = [
+    let cases: [&[_]; 5] = [
         &[DispatchKey::CUDA],
+        &[DispatchKey::NestedTensorCPU],
         &[DispatchKey::CPU, DispatchKey::Negative],
         &[DispatchKey::Dense],
         &[],

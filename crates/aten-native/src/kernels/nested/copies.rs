@@ -4,8 +4,8 @@ use aten_geometry::overlap::Overlap;
 use aten_geometry::plan::CopyPlan;
 use aten_nested::{NestedLayout, plan};
 use c10_core::{
-    Device, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail, ensure, list,
-    wrap_dim,
+    Device, Error, ErrorKind, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail,
+    ensure, list, wrap_dim,
 };
 
 use super::{
@@ -55,8 +55,15 @@ pub(crate) fn cat(tensors: &[TensorImpl], dim: i64) -> Result<TensorImpl> {
     let device = common_device(tensors)?;
     let mut dtype = dtype_of(&tensors[0])?;
     for tensor in tensors {
-        let is_outermost = wrap_dim(dim, layout_of(tensor)?.rank())? == 0;
-        ensure!(is_outermost, Unsupported, "nested tensors join along dimension 0, not {dim}");
+        let layout = layout_of(tensor).map_err(mixed(
+            "some inputs are nested and some dense; nest the dense ones with `Tensor::nested`",
+        ))?;
+        let is_outermost = wrap_dim(dim, layout.rank())? == 0;
+        ensure!(
+            is_outermost,
+            Unsupported,
+            "nested tensors join along dimension 0, not {dim}; join the components from `unbind(0)`"
+        );
         dtype = dtype.promote(dtype_of(tensor)?)?;
     }
     let _turn = turn::if_staged(None, tensors)?;
@@ -76,7 +83,7 @@ fn keeps_layout(tensor: &TensorImpl, format: MemoryFormat) -> Result<bool> {
         MemoryFormat::Contiguous => {
             Ok(layout_of(tensor)?.is_contiguous() && uses_whole_storage(tensor)?)
         }
-        _ => bail!(Unsupported, "a nested tensor cannot be {format}"),
+        _ => bail!(Unsupported, "a nested tensor cannot be in {format}; use contiguous_format"),
     }
 }
 
@@ -85,7 +92,10 @@ pub(crate) fn contiguous(tensor: &TensorImpl, format: MemoryFormat) -> Result<Te
     match tensor.is_contiguous(format)? {
         true => Ok(tensor.clone()),
         false if is_row_major => repacked(tensor),
-        false => bail!(Unsupported, "a nested tensor cannot be made contiguous in {format}"),
+        false => bail!(
+            Unsupported,
+            "a nested tensor cannot be made contiguous in {format}; use contiguous_format"
+        ),
     }
 }
 
@@ -117,8 +127,15 @@ pub(crate) fn to(tensor: &TensorImpl, dtype: ScalarType, device: Device) -> Resu
 }
 
 pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
-    let (to, layout, given) = (operand(dst)?, layout_of(dst)?, layout_of(src)?);
-    ensure!(layout.has_same_sizes(given), Shape, "the components of {given} do not match {layout}");
+    let to = operand(dst)
+        .map_err(mixed("the source is nested and the destination dense; use `pad_`"))?;
+    let layout = layout_of(dst)?;
+    let given = layout_of(src).map_err(mixed(
+        "the source is dense and the destination nested; use `pack_`, or `nested_from_padded` first",
+    ))?;
+    if !layout.has_same_sizes(given) {
+        return Err(other_sizes(layout, given));
+    }
     let is_itself = |from: engine::Operand<'_>| from.meets(&to) && from.dtype == to.dtype;
     if operand(src).is_ok_and(is_itself) && layout == given {
         return Ok(());
@@ -152,6 +169,32 @@ pub(crate) fn fill_(dst: &TensorImpl, value: Scalar) -> Result<()> {
 pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {
     common_device([a, b])?;
     let _turn = turn::take(None, [a, b])?;
-    Ok(layout_of(a)?.has_same_sizes(layout_of(b)?)
-        && compare::equal(&flattened(a)?, &flattened(b)?)?)
+    let layout = |tensor| {
+        layout_of(tensor)
+            .map_err(mixed("one tensor is nested and the other dense; compare with `to_padded`"))
+    };
+    Ok(layout(a)?.has_same_sizes(layout(b)?) && compare::equal(&flattened(a)?, &flattened(b)?)?)
+}
+
+/// Rewords [`layout_of`]'s refusal for an operator that takes either kind, but not a mix.
+fn mixed(message: &'static str) -> impl FnOnce(Error) -> Error {
+    move |error| match error.kind() {
+        kind @ ErrorKind::InvalidArgument => Error::new(kind, message),
+        _ => error,
+    }
+}
+
+/// Two layouts can print alike and differ, so this names a component where there is one to name.
+#[cold]
+fn other_sizes(dst: &NestedLayout, src: &NestedLayout) -> Error {
+    let mut pairs = dst.components().flatten().zip(src.components().flatten()).enumerate();
+    let message = match pairs.find(|(_, (to, from))| to.sizes() != from.sizes()) {
+        Some((index, (to, from))) => format!(
+            "component {index} has sizes {:?} in the source, and {:?} in the destination",
+            from.sizes(),
+            to.sizes()
+        ),
+        None => format!("the source has sizes {src}, and the destination {dst}"),
+    };
+    Error::new(ErrorKind::Shape, format_args!("{message}; nested tensors do not broadcast"))
 }

@@ -22,7 +22,11 @@ use crate::engine::{self, Operand};
 pub(crate) fn layout_of(tensor: &TensorImpl) -> Result<&NestedLayout> {
     match NestedTensorImpl::layout_of(tensor) {
         Some(layout) => Ok(layout),
-        None => bail!(InvalidArgument, "a nested tensor is needed here, and this one is dense"),
+        None => bail!(
+            InvalidArgument,
+            "this is defined only for nested tensors, and was given a dense one; make one with \
+             `Tensor::nested` or `nested_from_padded`"
+        ),
     }
 }
 
@@ -127,8 +131,8 @@ pub(crate) fn check_writable(layout: &NestedLayout) -> Result<()> {
     ensure!(
         layout.overlaps_itself()? == Overlap::No,
         Overlap,
-        "the destination, {layout}, has or may have elements that share memory; write to a \
-         contiguous copy of it"
+        "the destination, {layout}, has or may have elements that share memory; write to its \
+         `contiguous` copy"
     );
     Ok(())
 }

@@ -99,7 +99,7 @@ pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {
     ensure!(
         wrap_dim(dim, layout.rank())? == 0,
         Unsupported,
-        "a nested tensor comes apart along dimension 0, not {dim}; use select for the others"
+        "a nested tensor comes apart along dimension 0, not {dim}; use `select` for the others"
     );
     let base = dense_view(tensor, Strided::default())?;
     // A layout's components are valid, and a loop without a way out builds each view in place.
