@@ -13,6 +13,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     if cfg!(target_os = "linux") {
         crate::ptx::run(shell, &crate::ptx::Options { check: true })?;
     }
+    let _offline = shell.push_env("SKIP_DOWNLOADS", "1");
     crate::interop::run(shell)?;
     crate::python::lint(shell)?;
     Ok(())

@@ -54,3 +54,8 @@ pub fn read_failure(cause: io::Error) -> Error {
 pub fn write_failure(cause: io::Error) -> Error {
     Error::new(ErrorKind::Io, format_args!("cannot write it: {cause}")).with_source(cause)
 }
+
+/// Several things for one message.
+pub fn listed(things: impl Iterator<Item = String>) -> String {
+    things.collect::<Vec<_>>().join(", ")
+}

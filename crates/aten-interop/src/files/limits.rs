@@ -4,6 +4,8 @@ use c10_core::{Result, ensure};
 
 /// Named tensors in one file or index.
 pub const TENSORS: usize = 1_000_000;
+/// Values of all kinds that `repack` names in one checkpoint.
+pub const VALUES: u64 = 4 * TENSORS as u64;
 /// Members of a zip archive.
 pub const MEMBERS: usize = 2 * TENSORS;
 /// Shards of an index. Each stays open.
@@ -23,7 +25,7 @@ pub const NESTED_SIZES: u64 = 1 << 26;
 /// How far data can inflate. No deflate stream exceeds it, so a greater claim is a lie.
 pub const INFLATION: u64 = 1032;
 
-/// Bytes of the pickle in a checkpoint of `file_bytes`.
+/// Bytes of the pickle in a checkpoint of `file_bytes`, without the data of its arrays.
 pub fn pickle_bytes(file_bytes: u64) -> u64 {
     file_bytes.saturating_mul(16).saturating_add(4 << 20).min(256 << 20)
 }

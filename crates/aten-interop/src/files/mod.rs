@@ -12,7 +12,9 @@
 mod byte_order;
 #[cfg(feature = "checkpoint")]
 mod checkpoint;
+mod descr;
 mod errors;
+mod json;
 mod limits;
 #[cfg(feature = "numpy")]
 mod numpy;
@@ -20,10 +22,13 @@ mod read;
 mod repack;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+mod shards;
+mod tree;
 mod write;
 
 pub use read::{TensorFile, TensorInfo, open, open_mapped};
-pub use repack::{Progress, Repack, Report};
+pub use repack::{LeftOut, Progress, Repack, Report};
+pub use tree::{Dict, Object, Sequence, Value};
 pub use write::{SaveOptions, save};
 
 /// How the names of a nested tensor's parts end, in formats that have only dense tensors.
@@ -33,4 +38,8 @@ const SIZES_SUFFIX: &str = ".sizes";
 /// The extension in lower case, or nothing.
 fn extension(path: &std::path::Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+}
+
+fn has_checkpoint_extension(path: &std::path::Path) -> bool {
+    matches!(&*extension(path), "pt" | "pth" | "bin" | "ckpt")
 }

@@ -4,12 +4,17 @@
 mod files {
     mod checkpoint;
     mod damaged;
+    mod editing;
+    mod losses;
     mod numpy;
     mod recorded;
     mod repack;
+    mod round_trip;
     mod safetensors;
     mod save;
+    mod shards;
     mod support;
+    mod values;
 }
 
 mod dlpack;

@@ -4,28 +4,25 @@
 
 use std::io::{Cursor, Read, Write};
 
+use fuzz::{Edit, fixtures};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
-
-macro_rules! fixtures {
-    ($($name:literal),+) => {
-        [$(&include_bytes!(concat!("../../../aten-interop/tests/fixtures/good/", $name))[..]),+]
-    };
-}
-
-/// A position, a number of bytes to remove there, and bytes to put in their place.
-type Edit<'a> = (u16, u8, &'a [u8]);
 
 libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
     let (choice, edits) = input;
     let fixtures = fixtures!(
-        "bare.pt",
-        "big_endian.pt",
-        "dtypes.pt",
-        "nested.pt",
-        "training1.ckpt",
-        "training4.ckpt",
-        "views.pt"
+        "good/bare.pt",
+        "good/big_endian.pt",
+        "good/dtypes.pt",
+        "good/module.pt",
+        "good/nested.pt",
+        "good/objects2.pt",
+        "good/objects5.pt",
+        "good/script.pt",
+        "good/training1.ckpt",
+        "good/training4.ckpt",
+        "good/views.pt",
+        "mixed/entries.pt"
     );
     let fixture = fixtures[usize::from(choice) % fixtures.len()];
     let mut original = ZipArchive::new(Cursor::new(fixture)).unwrap();
@@ -36,10 +33,8 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Vec<Edit<'_>>)| {
         let mut member = original.by_index(index).unwrap();
         let (name, mut bytes) = (member.name().unwrap().into_owned(), Vec::new());
         member.read_to_end(&mut bytes).unwrap();
-        for &(position, removed, inserted) in edits.iter().filter(|_| name.ends_with("data.pkl")) {
-            let start = usize::from(position) % (bytes.len() + 1);
-            let end = bytes.len().min(start + usize::from(removed));
-            bytes.splice(start..end, inserted.iter().copied());
+        if name.ends_with("data.pkl") {
+            fuzz::apply(&edits, &mut bytes);
         }
         edited.start_file(name, stored).unwrap();
         edited.write_all(&bytes).unwrap();

@@ -1,219 +1,170 @@
-//! The short list of globals that a checkpoint may name, and what calling each one builds.
+//! What a call in a pickle builds. A few well-known globals give tensors and plain values. Any other
+//! call is not made, and stays an [`Object`](crate::files::tree::heap::Object) that describes it.
 
-use c10_core::{MAX_RANK, Result, ScalarType, Strided, bail, ensure};
+use c10_core::{Complex64, Result, ScalarType};
 
 use super::storages::Storages;
-use super::value::{Heap, Value};
-use crate::files::errors::Quoted;
-use crate::files::read::catalog::{Content, View};
-use crate::files::read::nested::{Jagged, Nested};
+use super::{arrays, tensors};
+use crate::files::tree::heap::{Heap, Kind, Node, Ref, Spelling, Unread};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Global {
-    /// Builds a tensor in its storage's dtype.
-    Tensor,
-    /// Builds a tensor of a dtype that has no storage class.
-    TensorWithDtype,
-    Nested,
-    Jagged,
-    /// Gives the tensor that is its first argument.
-    Parameter,
-    /// Calls another builder and sets Python attributes on the result.
-    WithAttributes,
-    /// A class that `WithAttributes` may name.
-    TensorClass,
-    Dict,
-    Sequence,
-    /// Builds something that holds no tensor.
-    Inert,
-    StorageClass(ScalarType),
-    Dtype(ScalarType),
-}
+/// The most arguments that a well-known global takes.
+pub const MOST_ARGUMENTS: usize = 8;
 
-const STORAGE_CLASSES: [(&str, ScalarType); 13] = [
-    ("BoolStorage", ScalarType::Bool),
-    ("ByteStorage", ScalarType::Byte),
-    ("CharStorage", ScalarType::Char),
-    ("ShortStorage", ScalarType::Short),
-    ("IntStorage", ScalarType::Int),
-    ("LongStorage", ScalarType::Long),
-    ("HalfStorage", ScalarType::Half),
-    ("BFloat16Storage", ScalarType::BFloat16),
-    ("FloatStorage", ScalarType::Float),
-    ("DoubleStorage", ScalarType::Double),
-    ("ComplexFloatStorage", ScalarType::ComplexFloat),
-    ("ComplexDoubleStorage", ScalarType::ComplexDouble),
-    ("UntypedStorage", ScalarType::Byte),
-];
-
-impl Global {
-    /// Looks a global up, or refuses it by name.
-    pub fn named(module: &[u8], name: &[u8]) -> Result<Self> {
-        let (module, name) = (String::from_utf8_lossy(module), String::from_utf8_lossy(name));
-        if let Some(global) = Self::find(&module, &name) {
-            return Ok(global);
-        }
-        let remedy = match &*name {
-            "_rebuild_sparse_tensor" => "call `to_dense()` on sparse tensors before saving",
-            "_rebuild_qtensor" => "call `dequantize()` on quantized tensors before saving",
-            "_rebuild_meta_tensor_no_storage" => "meta tensors have no data to load",
-            _ => "nothing in a file is executed, so save only tensors, such as a `state_dict()`",
-        };
-        let global = format!("{module}.{name}");
-        bail!(Format, "it names the global {}, which is not allowed; {remedy}", Quoted(&global))
-    }
-
-    fn find(module: &str, name: &str) -> Option<Self> {
-        Some(match (module, name) {
-            ("torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2") => Self::Tensor,
-            ("torch._utils", "_rebuild_tensor_v3") => Self::TensorWithDtype,
-            ("torch._utils", "_rebuild_nested_tensor") => Self::Nested,
-            ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state") => {
-                Self::Parameter
-            }
-            ("torch._tensor", "_rebuild_from_type_v2") => Self::WithAttributes,
-            ("torch.nested._internal.nested_tensor", "_rebuild_njt") => Self::Jagged,
-            ("torch.nested._internal.nested_tensor", "NestedTensor")
-            | ("torch.nn.parameter", "Parameter")
-            | ("torch", "Tensor") => Self::TensorClass,
-            ("collections", "OrderedDict" | "Counter") => Self::Dict,
-            // Protocol 2 spells `builtins` as Python 2 did.
-            ("builtins" | "__builtin__", "set") => Self::Sequence,
-            ("builtins" | "__builtin__", "bytes" | "bytearray" | "complex")
-            | ("_codecs", "encode")
-            | ("torch", "Size" | "device")
-            // A jagged tensor carries one of these among its attributes.
-            | ("torch._dynamo.decorators", "_DimRange") => Self::Inert,
-            ("torch" | "torch.storage", _) => {
-                match STORAGE_CLASSES.iter().find(|(class, _)| *class == name) {
-                    Some(&(_, dtype)) => Self::StorageClass(dtype),
-                    None => Self::Dtype(*ScalarType::ALL.iter().find(|it| it.name() == name)?),
-                }
-            }
-            _ => return None,
-        })
-    }
-
-    /// What Python would get by calling this with the tuple `arguments`.
-    pub fn apply(
-        self,
-        arguments: Value,
-        heap: &mut Heap<'_>,
-        storages: &mut Storages<'_>,
-    ) -> Result<Value> {
-        self.build(arguments, heap, storages)
-            .map_err(|error| error.context("its pickle describes a tensor or container wrongly"))
-    }
-
-    fn build(
-        self,
-        arguments: Value,
-        heap: &mut Heap<'_>,
-        storages: &mut Storages<'_>,
-    ) -> Result<Value> {
-        let content = match (self, heap.short_sequence(arguments, 8)?) {
-            (Self::Inert, _) => return Ok(Value::Inert),
-            (Self::Dict, []) => return Ok(heap.new_dict(Vec::new())),
-            (Self::Sequence, []) => return Ok(heap.new_sequence(Vec::new())),
-            (Self::Dict, &[same @ Value::Dict(_)])
-            | (Self::Sequence, &[same @ Value::Sequence(_)])
-            | (Self::Parameter, &[same @ Value::Tensor(_), _, _, ..]) => return Ok(same),
-            (
-                Self::WithAttributes,
-                &[Value::Global(builder), Value::Global(Self::TensorClass), arguments, _],
-            ) if builder != Self::WithAttributes => {
-                return builder.build(arguments, heap, storages);
-            }
-            (
-                Self::Tensor,
-                &[Value::Storage(blob, dtype), offset, sizes, strides, ref rest @ ..],
-            ) => {
-                let layout = layout(heap, offset, sizes, strides)?;
-                let view = storages.view(blob, dtype, layout)?;
-                Content::Dense(with_bits(view, heap, rest.get(2))?)
-            }
-            (
-                Self::TensorWithDtype,
-                &[
-                    Value::Storage(blob, _),
-                    offset,
-                    sizes,
-                    strides,
-                    _,
-                    _,
-                    Value::Global(Self::Dtype(dtype)),
-                    ref rest @ ..,
-                ],
-            ) => {
-                let layout = layout(heap, offset, sizes, strides)?;
-                let view = storages.view(blob, dtype, layout)?;
-                Content::Dense(with_bits(view, heap, rest.first())?)
-            }
-            (Self::Nested, &[buffer, sizes, strides, offsets]) => {
-                Content::Nested(Box::new(Nested {
-                    buffer: dense(heap, buffer)?,
-                    sizes: dense(heap, sizes)?,
-                    strides: dense(heap, strides)?,
-                    offsets: dense(heap, offsets)?,
-                }))
-            }
-            (Self::Jagged, &[options]) => Content::Jagged(Box::new(jagged(heap, options)?)),
-            _ => bail!(Format, "a global is called with arguments that it does not take"),
-        };
-        content.check_components()?;
-        Ok(heap.new_tensor(content))
-    }
-}
-
-fn integer(value: Value) -> Result<i64> {
-    match value {
-        Value::Int(integer) => Ok(integer),
-        _ => bail!(Format, "a size, stride or offset is no 64-bit integer"),
-    }
-}
-
-fn layout(heap: &Heap<'_>, offset: Value, sizes: Value, strides: Value) -> Result<Strided> {
-    let integers = |tuple| -> Result<Vec<i64>> {
-        heap.short_sequence(tuple, MAX_RANK)?.iter().copied().map(integer).collect()
+pub fn named(module: &str, name: &str) -> Node {
+    // Protocols before 3 spell these as Python 2 did.
+    let module = match module {
+        "__builtin__" => "builtins",
+        "copy_reg" => "copyreg",
+        other => other,
     };
-    Strided::new(&integers(sizes)?, &integers(strides)?, integer(offset)?)
-}
-
-fn with_bits(mut view: View, heap: &Heap<'_>, metadata: Option<&Value>) -> Result<View> {
-    for (key, value) in heap.options(metadata.copied().unwrap_or(Value::None))? {
-        // PyTorch sets a bit whenever its key is present.
-        match (key, value) {
-            (b"conj", Value::Bool(_)) => view.conjugate = true,
-            (b"neg", Value::Bool(_)) => view.negative = true,
-            _ => bail!(Format, "the bit {} is unknown", Quoted(&String::from_utf8_lossy(key))),
-        }
+    match ScalarType::ALL.iter().find(|dtype| module == "torch" && dtype.name() == name) {
+        Some(&dtype) => Node::Dtype(dtype),
+        None => Node::Global(format!("{module}.{name}").into()),
     }
-    Ok(view)
 }
 
-fn dense(heap: &Heap<'_>, value: Value) -> Result<View> {
-    if let Value::Tensor(index) = value
-        && let Content::Dense(view) = &heap.tensors[index]
-    {
-        return Ok(view.clone());
+/// What calling the global `callee` with the tuple `arguments` stands for.
+pub fn call(
+    callee: Ref,
+    arguments: Ref,
+    heap: &mut Heap,
+    storages: &mut Storages<'_>,
+) -> Result<Ref> {
+    let name = heap.global(callee).filter(|name| name.len() < 100).unwrap_or_default().to_owned();
+    if tensors::is_builder(&name) {
+        return tensors::build(&name, arguments, heap, storages)
+            .map_err(|error| error.context("its pickle describes a tensor wrongly"));
     }
-    bail!(Format, "a part of a nested tensor is no dense tensor")
-}
-
-fn jagged(heap: &Heap<'_>, options: Value) -> Result<Jagged> {
-    let options = heap.options(options)?;
-    let option = |name: &str| {
-        let found = options.iter().find(|(key, _)| *key == name.as_bytes());
-        found.map(|&(_, value)| value).filter(|&value| value != Value::None)
+    let known = match heap.short_sequence(arguments, MOST_ARGUMENTS).map(<[Ref]>::to_vec) {
+        Ok(given) if name.starts_with("numpy.") => arrays::call(&name, &given, heap, storages)?,
+        Ok(given) => plain(&name, &given, heap)?,
+        Err(_) => None,
     };
-    let values = dense(heap, option("values").unwrap_or(Value::None))?;
-    let ragged = option("_ragged_idx").map_or(Ok(1), integer)?;
-    let rank = values.layout.rank();
-    ensure!((1..=rank as i64).contains(&ragged), Format, "rank {rank} has no ragged dim {ragged}");
-    Ok(Jagged {
-        values,
-        offsets: dense(heap, option("offsets").unwrap_or(Value::None))?,
-        lengths: option("lengths").map(|lengths| dense(heap, lengths)).transpose()?,
-        dim: ragged as usize - 1,
-    })
+    known.map_or_else(|| heap.add_object(callee, arguments), Ok)
+}
+
+/// Turns an object that has just been given its state into the tensor that it is, if it is one.
+pub fn finish(object: Ref, heap: &mut Heap, storages: &mut Storages<'_>) -> Result<()> {
+    let finished = match arrays::finish(object, heap, storages)? {
+        None => tensors::finish(object, heap, storages)?,
+        array => array,
+    };
+    if let (Some(finished), Some(node)) = (finished, heap.node_mut(object)) {
+        *node = finished;
+    }
+    Ok(())
+}
+
+fn plain(name: &str, arguments: &[Ref], heap: &mut Heap) -> Result<Option<Ref>> {
+    let text = |value| heap.text(value).filter(|text| text.len() < 100);
+    let is_latin1 = |value| matches!(text(value), Some("latin1" | "latin-1"));
+    let node = match (name, arguments) {
+        ("collections.OrderedDict", _) => return dict(Kind::OrderedDict, arguments, heap),
+        ("collections.Counter", _) => return dict(Kind::Counter, arguments, heap),
+        ("builtins.dict", _) => return dict(Kind::Dict, arguments, heap),
+        ("builtins.set" | "builtins.frozenset", _) => sequence(Kind::Set, arguments, heap)?,
+        ("builtins.list", _) => sequence(Kind::List, arguments, heap)?,
+        ("builtins.tuple", _) => sequence(Kind::Tuple, arguments, heap)?,
+        ("torch.Size", _) => sequence(Kind::Size, arguments, heap)?,
+        ("builtins.complex", &[Ref::Float(real), Ref::Float(imaginary)]) => {
+            Some(Node::Complex(Complex64::new(real, imaginary)))
+        }
+        ("builtins.bytes", []) => Some(Spelling::Bytes.node(Vec::new())),
+        ("builtins.bytearray", []) => Some(Spelling::ByteArray.node(Vec::new())),
+        ("builtins.bytearray", &[bytes]) => respelled(bytes, Spelling::ByteArray, heap)?,
+        ("builtins.bytearray", &[text, by]) if is_latin1(by) => {
+            encoded(text, Spelling::ByteArray, heap)?
+        }
+        ("_codecs.encode", &[text, by]) if is_latin1(by) => encoded(text, Spelling::Bytes, heap)?,
+        ("torch.device", &[name]) => text(name).map(|name| Node::Device(name.into())),
+        ("torch.device", &[name, Ref::Int(index)]) => {
+            text(name).map(|name| Node::Device(format!("{name}:{index}").into()))
+        }
+        ("torch.serialization._get_layout", &[name]) => {
+            text(name).map(|it| Node::Layout(it.into()))
+        }
+        // TorchScript's containers carry their types.
+        (_, &[container, ..]) if name.starts_with("torch.jit._pickle.") => {
+            return Ok(Some(container));
+        }
+        ("copyreg.__newobj__", &[class, ref rest @ ..]) if heap.global(class).is_some() => {
+            let arguments = heap.add_tuple(rest.to_vec())?;
+            return heap.add_object(class, arguments).map(Some);
+        }
+        ("copyreg._reconstructor", &[class, _, base]) if heap.global(class).is_some() => {
+            return reconstructed(class, base, heap).map(Some);
+        }
+        _ => tensors::called_parameter(name, arguments, heap),
+    };
+    node.map(|node| heap.add(node)).transpose()
+}
+
+/// An instance as protocols before 2 make one, from the value that it has as its built-in base.
+fn reconstructed(class: Ref, base: Ref, heap: &mut Heap) -> Result<Ref> {
+    let (mut arguments, mut items, mut pairs) = (Vec::new(), Vec::new(), Vec::new());
+    match heap.node(base) {
+        Some(Node::Dict(dict)) => pairs.clone_from(&dict.pairs),
+        Some(Node::Sequence(Kind::Tuple, own)) => arguments.clone_from(own),
+        Some(Node::Sequence(_, own)) => items.clone_from(own),
+        _ => arguments.extend(Some(base).filter(|&base| base != Ref::None)),
+    }
+    heap.hold((arguments.len() + items.len() + pairs.len()) as u64)?;
+    let arguments = heap.add_tuple(arguments)?;
+    let object = heap.add_object(class, arguments)?;
+    if let Some(Node::Object(object)) = heap.node_mut(object) {
+        (object.items, object.pairs) = (items, pairs);
+    }
+    Ok(object)
+}
+
+fn dict(kind: Kind, arguments: &[Ref], heap: &mut Heap) -> Result<Option<Ref>> {
+    let pair = |&pair| <[Ref; 2]>::try_from(heap.sequence(pair)?).ok();
+    let (count, pairs) = match *arguments {
+        [] => (0, Some(Vec::new())),
+        // Python 2 gave an `OrderedDict` a list of pairs.
+        [given] => match (heap.sequence(given), heap.pairs(given)) {
+            (Some(list), _) => (list.len(), list.iter().map(pair).collect()),
+            (_, pairs) => (pairs.map_or(0, <[_]>::len), pairs.map(<[_]>::to_vec)),
+        },
+        _ => (0, None),
+    };
+    heap.hold(2 * count as u64)?;
+    pairs.map(|pairs: Vec<_>| heap.add_dict(kind, pairs.into_flattened())).transpose()
+}
+
+fn sequence(kind: Kind, arguments: &[Ref], heap: &mut Heap) -> Result<Option<Node>> {
+    let items = match *arguments {
+        [] => Some(Vec::new()),
+        [given] => heap.sequence(given).map(<[_]>::to_vec),
+        _ => None,
+    };
+    heap.hold(items.as_ref().map_or(0, Vec::len) as u64)?;
+    Ok(items.map(|items| Node::Sequence(kind, items)))
+}
+
+fn respelled(bytes: Ref, spelling: Spelling, heap: &mut Heap) -> Result<Option<Node>> {
+    let bytes = match heap.node(bytes) {
+        Some(Node::Unread(unread)) => {
+            return Ok(Some(Node::Unread(Box::new(Unread { spelling, ..(**unread).clone() }))));
+        }
+        Some(Node::Bytes(bytes)) => bytes.to_vec(),
+        _ => return Ok(None),
+    };
+    heap.hold(bytes.len() as u64)?;
+    Ok(Some(spelling.node(bytes)))
+}
+
+/// Bytes as protocols before 3 spell them: text with a character for each.
+fn encoded(text: Ref, spelling: Spelling, heap: &mut Heap) -> Result<Option<Node>> {
+    let (len, bytes) = match heap.node(text) {
+        Some(Node::Unread(unread)) if unread.spelling == Spelling::Text => {
+            let extent = unread.latin1_len.map(|len| unread.extent.clone().latin1_of(len));
+            let unread = extent.map(|extent| Unread { extent, spelling, latin1_len: None });
+            return Ok(unread.map(|unread| Node::Unread(Box::new(unread))));
+        }
+        Some(Node::Text(text)) => (text.len(), text.chars().map(|it| it.try_into().ok()).collect()),
+        _ => (0, None),
+    };
+    heap.hold(len as u64)?;
+    Ok(bytes.map(|bytes| spelling.node(bytes)))
 }

@@ -1,106 +1,92 @@
-//! The stack machine of pickle protocols 1 to 5. It moves values about and calls nothing: what a
-//! global means is up to [`globals`](super::globals).
+//! The stack machine of pickle protocols 0 to 5. It moves values about and calls nothing: what a
+//! global means is up to [`globals`].
 
 use std::collections::HashMap;
 
-use c10_core::{Error, ErrorKind, Result, bail, ensure};
+use c10_core::{Error, Result, bail, ensure};
 
-use super::globals::Global;
+use super::input::Input;
+use super::opcodes::*;
 use super::storages::Storages;
-use super::value::{Heap, Value};
+use super::{globals, literals};
 use crate::files::limits;
+use crate::files::tree::heap::{Heap, Kind, Node, Ref, Spelling};
+use crate::files::tree::too_deep;
 
-/// The opcodes, under their names in Python's `pickletools`.
-mod op {
-    macro_rules! opcodes {
-        ($($name:ident $code:literal)+) => { $(pub const $name: u8 = $code;)+ };
-    }
-    opcodes! {
-        PROTO 0x80 FRAME 0x95 STOP b'.' MARK b'(' POP b'0' POP_MARK b'1' DUP b'2'
-        NONE b'N' NEWTRUE 0x88 NEWFALSE 0x89 FLOAT b'F' BINFLOAT b'G'
-        INT b'I' LONG b'L' BININT b'J' BININT1 b'K' BININT2 b'M' LONG1 0x8a LONG4 0x8b
-        SHORT_BINUNICODE 0x8c BINUNICODE b'X' BINUNICODE8 0x8d SHORT_BINSTRING b'U' BINSTRING b'T'
-        SHORT_BINBYTES b'C' BINBYTES b'B' BINBYTES8 0x8e BYTEARRAY8 0x96
-        EMPTY_TUPLE b')' TUPLE b't' TUPLE1 0x85 TUPLE3 0x87
-        EMPTY_LIST b']' LIST b'l' APPEND b'a' APPENDS b'e' EMPTY_SET 0x8f FROZENSET 0x91
-        ADDITEMS 0x90 EMPTY_DICT b'}' DICT b'd' SETITEM b's' SETITEMS b'u'
-        BINPUT b'q' LONG_BINPUT b'r' MEMOIZE 0x94 BINGET b'h' LONG_BINGET b'j'
-        GLOBAL b'c' STACK_GLOBAL 0x93 INST b'i' REDUCE b'R' NEWOBJ 0x81 BUILD b'b' BINPERSID b'Q'
-    }
-}
-
-/// Runs the heap's pickle, and gives the object that it describes.
-pub fn run(heap: &mut Heap<'_>, storages: &mut Storages<'_>) -> Result<Value> {
-    let mut machine = Machine {
-        heap,
-        storages,
-        position: 0,
-        stack: Vec::new(),
-        marks: Vec::new(),
-        memo: HashMap::new(),
-    };
+/// Runs the next pickle of `input`, and gives the value that it describes.
+pub fn run(input: &mut Input<'_>, heap: &mut Heap, storages: &mut Storages<'_>) -> Result<Ref> {
+    let (stack, marks, memo) = (Vec::new(), Vec::new(), HashMap::new());
+    let mut machine = Machine { input, heap, storages, stack, marks, memo };
     for _ in 0..limits::PICKLE_STEPS {
-        match machine.take(1)?[0] {
-            op::STOP => return machine.pop(),
+        match machine.input.unsigned(1)? as u8 {
+            STOP => return machine.pop(),
             code => machine.step(code)?,
         }
+        machine.input.account(machine.heap)?;
     }
     bail!(Format, "its pickle is above the limit of {} instructions", limits::PICKLE_STEPS)
 }
 
-struct Machine<'run, 'pickle, 'file> {
-    heap: &'run mut Heap<'pickle>,
+struct Machine<'run, 'input, 'file> {
+    input: &'run mut Input<'input>,
+    heap: &'run mut Heap,
     storages: &'run mut Storages<'file>,
-    position: usize,
-    stack: Vec<Value>,
+    stack: Vec<Ref>,
     /// Heights of the stack. Nothing below the last can be popped.
     marks: Vec<usize>,
-    memo: HashMap<u64, Value>,
+    memo: HashMap<u64, Ref>,
 }
 
-impl<'pickle> Machine<'_, 'pickle, '_> {
+impl Machine<'_, '_, '_> {
     fn step(&mut self, code: u8) -> Result<()> {
-        use op::*;
         match code {
             PROTO => {
-                let protocol = self.unsigned(1)?;
+                let protocol = self.input.unsigned(1)?;
                 ensure!(protocol <= 5, Format, "its pickle protocol is {protocol}, beyond 5");
             }
-            FRAME => _ = self.take(8)?,
+            FRAME => _ = self.input.unsigned(8)?,
+            READONLY_BUFFER => {}
             MARK => {
-                // Containers nested to the limit leave a few marks for the tensor inside.
-                let limit = limits::NESTING;
-                ensure!(self.marks.len() < limit + 16, Format, "{}", super::too_deep());
+                // A container nested to the limit opens up to two, and its tensor a few.
+                ensure!(self.marks.len() < 2 * limits::NESTING + 16, Format, "{}", too_deep());
                 self.marks.push(self.stack.len());
             }
+            // Protocol 0 has no other way to drop a mark.
+            POP if self.marks.last() == Some(&self.stack.len()) => _ = self.marks.pop(),
             POP => _ = self.pop()?,
             POP_MARK => _ = self.pop_to_mark()?,
-            BINPUT | LONG_BINPUT | MEMOIZE => {
-                let key = match code {
-                    MEMOIZE => self.memo.len() as u64,
-                    _ => self.unsigned(if code == BINPUT { 1 } else { 4 })?,
-                };
+            PUT | BINPUT | LONG_BINPUT | MEMOIZE => {
+                let key = self.memo_key(code)?;
                 self.memo.insert(key, self.top()?);
             }
             APPEND | APPENDS | ADDITEMS => {
-                let items = if code == APPEND { self.pop_many(1) } else { self.pop_to_mark() }?;
-                let Value::Sequence(list) = self.top()? else {
-                    return Err(self.damaged("items are appended to something that is no list"));
-                };
-                self.heap.containers[list].extend(items);
+                let more = if code == APPEND { self.pop_many(1) } else { self.pop_to_mark() }?;
+                match self.heap.node_mut(self.top()?) {
+                    Some(Node::Sequence(_, items)) => items.extend(more),
+                    Some(Node::Object(object)) => object.items.extend(more),
+                    _ => {
+                        return Err(self.damaged("items are appended to something that is no list"));
+                    }
+                }
             }
             SETITEM | SETITEMS => {
-                let pairs = if code == SETITEM { self.pop_many(2) } else { self.pop_pairs() }?;
-                let Value::Dict(dict) = self.top()? else {
-                    return Err(self.damaged("items are set in something that is no dict"));
-                };
-                self.heap.containers[dict].extend(pairs);
+                let more = if code == SETITEM { self.pop_many(2) } else { self.pop_pairs() }?;
+                match self.heap.node_mut(self.top()?) {
+                    Some(Node::Dict(dict)) => dict.pairs.extend(more),
+                    Some(Node::Object(object)) => object.pairs.extend(more),
+                    _ => return Err(self.damaged("items are set in something that is no dict")),
+                }
             }
-            // This sets attributes, such as a state dict's `_metadata`, which are passed over.
             BUILD => {
-                self.pop()?;
-                if !matches!(self.top()?, Value::Dict(_) | Value::Inert) {
-                    return Err(self.damaged("state is set on something that takes none"));
+                let (state, target) = (self.pop()?, self.top()?);
+                match self.heap.node_mut(target) {
+                    Some(Node::Dict(dict)) => dict.state = state,
+                    Some(Node::Tensor(tensor)) => tensor.state = state,
+                    Some(Node::Object(object)) => {
+                        object.state = state;
+                        globals::finish(target, self.heap, self.storages)?;
+                    }
+                    _ => return Err(self.damaged("state is set on something that takes none")),
                 }
             }
             _ => {
@@ -112,100 +98,134 @@ impl<'pickle> Machine<'_, 'pickle, '_> {
     }
 
     /// Runs an instruction that pushes one value.
-    fn value(&mut self, code: u8) -> Result<Value> {
-        use op::*;
-        Ok(match code {
-            DUP => self.top()?,
-            NONE => Value::None,
-            NEWTRUE | NEWFALSE => Value::Bool(code == NEWTRUE),
-            BININT1 => Value::Int(self.unsigned(1)? as i64),
-            BININT2 => Value::Int(self.unsigned(2)? as i64),
-            BININT => signed(self.take(4)?),
-            LONG1 => signed(self.counted(1)?),
-            LONG4 => signed(self.counted(4)?),
-            INT | LONG => decimal(self.line()?),
-            FLOAT => self.line().map(|_| Value::Inert)?,
-            BINFLOAT => self.take(8).map(|_| Value::Inert)?,
-            SHORT_BINBYTES => self.counted(1).map(|_| Value::Inert)?,
-            BINBYTES => self.counted(4).map(|_| Value::Inert)?,
-            BINBYTES8 | BYTEARRAY8 => self.counted(8).map(|_| Value::Inert)?,
-            SHORT_BINUNICODE | SHORT_BINSTRING => self.text(1)?,
-            BINUNICODE | BINSTRING => self.text(4)?,
-            BINUNICODE8 => self.text(8)?,
-            EMPTY_TUPLE | EMPTY_LIST | EMPTY_SET => self.heap.new_sequence(Vec::new()),
+    fn value(&mut self, code: u8) -> Result<Ref> {
+        let node = match code {
+            DUP => return self.top(),
+            GET | BINGET | LONG_BINGET => {
+                let key = self.memo_key(code)?;
+                let value = self.memo.get(&key).copied();
+                return value.ok_or_else(|| self.damaged("it recalls an unknown value"));
+            }
+            NONE => return Ok(Ref::None),
+            NEWTRUE | NEWFALSE => return Ok(Ref::Bool(code == NEWTRUE)),
+            BININT1 | BININT2 | BININT | LONG1 | LONG4 | INT | LONG | FLOAT | BINFLOAT => {
+                return self.number(code);
+            }
+            SHORT_BINUNICODE | SHORT_BINSTRING => self.counted(1, Spelling::Text)?,
+            BINUNICODE | BINSTRING => self.counted(4, Spelling::Text)?,
+            BINUNICODE8 => self.counted(8, Spelling::Text)?,
+            SHORT_BINBYTES => self.counted(1, Spelling::Bytes)?,
+            BINBYTES => self.counted(4, Spelling::Bytes)?,
+            BINBYTES8 => self.counted(8, Spelling::Bytes)?,
+            BYTEARRAY8 => self.counted(8, Spelling::ByteArray)?,
+            STRING => Spelling::Text.node(self.parsed(literals::unquote)?),
+            UNICODE => Node::Text(self.parsed(literals::unescape)?.into()),
+            EMPTY_TUPLE => Node::Sequence(Kind::Tuple, Vec::new()),
+            EMPTY_LIST => Node::Sequence(Kind::List, Vec::new()),
+            EMPTY_SET => Node::Sequence(Kind::Set, Vec::new()),
             TUPLE1..=TUPLE3 => {
-                let items = self.pop_many(usize::from(code - TUPLE1) + 1)?;
-                self.heap.new_sequence(items)
+                Node::Sequence(Kind::Tuple, self.pop_many(usize::from(code - TUPLE1) + 1)?)
             }
-            TUPLE | LIST | FROZENSET => {
-                let items = self.pop_to_mark()?;
-                self.heap.new_sequence(items)
+            TUPLE => Node::Sequence(Kind::Tuple, self.pop_to_mark()?),
+            LIST => Node::Sequence(Kind::List, self.pop_to_mark()?),
+            FROZENSET => Node::Sequence(Kind::Set, self.pop_to_mark()?),
+            EMPTY_DICT | DICT => {
+                let pairs = if code == DICT { self.pop_pairs()? } else { Vec::new() };
+                return self.heap.add_dict(Kind::Dict, pairs);
             }
-            EMPTY_DICT => self.heap.new_dict(Vec::new()),
-            DICT => {
-                let pairs = self.pop_pairs()?;
-                self.heap.new_dict(pairs)
-            }
-            BINGET | LONG_BINGET => {
-                let key = self.unsigned(if code == BINGET { 1 } else { 4 })?;
-                *self.memo.get(&key).ok_or_else(|| self.damaged("it recalls an unknown value"))?
-            }
-            GLOBAL => Value::Global(Global::named(self.line()?, self.line()?)?),
+            GLOBAL => self.spelled_global()?,
             STACK_GLOBAL => {
-                let (name, module) = (self.pop()?, self.pop()?);
-                let (Some(module), Some(name)) = (self.heap.text(module), self.heap.text(name))
-                else {
+                let [name, module] = [self.pop()?, self.pop()?].map(|part| self.heap.text(part));
+                let (Some(module), Some(name)) = (module, name) else {
                     return Err(self.damaged("a global's name is no string"));
                 };
-                Value::Global(Global::named(module, name)?)
+                let (global, bytes) = (globals::named(module, name), module.len() + name.len());
+                self.heap.hold(bytes as u64).map(|()| global)?
             }
-            INST => {
-                Global::named(self.line()?, self.line()?)?;
-                return Err(self.damaged("it makes an instance as only Python 2 did"));
+            EXT1..=EXT4 => {
+                let number = self.input.unsigned(1 << (code - EXT1))?;
+                globals::named("copyreg", &format!("extension{number}"))
             }
-            REDUCE | NEWOBJ => {
-                let (arguments, callee) = (self.pop()?, self.pop()?);
-                let Value::Global(global) = callee else {
-                    return Err(self.damaged("it calls something that is no global"));
+            PERSID | BINPERSID => {
+                let id = match code {
+                    PERSID => literals::persistent_id(&self.input.line(self.heap)?, self.heap)?,
+                    _ => self.pop()?,
                 };
-                global.apply(arguments, self.heap, self.storages)?
+                return self.storages.resolve(id, self.heap);
             }
-            BINPERSID => {
-                let id = self.pop()?;
-                self.storages.declare(id, self.heap)?
-            }
+            INST | OBJ | REDUCE | NEWOBJ | NEWOBJ_EX => return self.call(code),
             _ => return Err(self.damaged(&format!("{code:#04x} is no opcode of a checkpoint"))),
+        };
+        self.heap.add(node)
+    }
+
+    fn number(&mut self, code: u8) -> Result<Ref> {
+        Ok(match code {
+            BININT1 => Ref::Int(self.input.unsigned(1)? as i64),
+            BININT2 => Ref::Int(self.input.unsigned(2)? as i64),
+            BININT => Ref::Int((self.input.unsigned(4)? as i32).into()),
+            BINFLOAT => Ref::Float(f64::from_bits(self.input.unsigned(8)?.swap_bytes())),
+            FLOAT => Ref::Float(self.parsed(|line| str::from_utf8(line).ok()?.parse().ok())?),
+            LONG1 | LONG4 => {
+                let len = self.input.unsigned(if code == LONG1 { 1 } else { 4 })?;
+                literals::signed(self.input.bytes(len, self.heap)?, self.heap)?
+            }
+            _ => literals::decimal(&self.input.line(self.heap)?, self.heap)
+                .ok_or_else(|| self.damaged("an integer is spelled wrongly"))??,
         })
     }
 
-    fn take(&mut self, len: u64) -> Result<&'pickle [u8]> {
-        let rest = &self.heap.pickle[self.position..];
-        let taken = usize::try_from(len).ok().and_then(|len| rest.get(..len));
-        let taken = taken.ok_or_else(|| self.damaged("it is cut short"))?;
-        self.position += taken.len();
-        Ok(taken)
+    fn call(&mut self, code: u8) -> Result<Ref> {
+        let (arguments, callee) = match code {
+            INST | OBJ => {
+                let mut arguments = self.pop_to_mark()?;
+                let class = match code {
+                    INST => self.spelled_global().and_then(|class| self.heap.add(class))?,
+                    _ if arguments.is_empty() => {
+                        return Err(self.damaged("an instance has no class"));
+                    }
+                    _ => arguments.remove(0),
+                };
+                (self.heap.add_tuple(arguments)?, class)
+            }
+            NEWOBJ_EX => {
+                let both = self.pop_many(2)?;
+                (self.heap.add_tuple(both)?, self.pop()?)
+            }
+            _ => (self.pop()?, self.pop()?),
+        };
+        if self.heap.sequence(arguments).is_none() {
+            return Err(self.damaged("a call's arguments are no tuple"));
+        }
+        match self.heap.node(callee) {
+            Some(Node::Global(_)) => globals::call(callee, arguments, self.heap, self.storages),
+            // Such as a class method, which is fetched by a call of its own.
+            Some(Node::Object(_)) => self.heap.add_opaque("operator.call", vec![callee, arguments]),
+            _ => Err(self.damaged("it calls something that is no global")),
+        }
     }
 
-    fn unsigned(&mut self, width: u64) -> Result<u64> {
-        Ok(self.take(width)?.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)))
+    fn memo_key(&mut self, code: u8) -> Result<u64> {
+        match code {
+            MEMOIZE => Ok(self.memo.len() as u64),
+            BINPUT | BINGET => self.input.unsigned(1),
+            LONG_BINPUT | LONG_BINGET => self.input.unsigned(4),
+            _ => self.parsed(|line| str::from_utf8(line).ok()?.parse().ok()),
+        }
     }
 
-    /// Bytes that follow their own count.
-    fn counted(&mut self, width: u64) -> Result<&'pickle [u8]> {
-        let len = self.unsigned(width)?;
-        self.take(len)
+    fn counted(&mut self, width: usize, spelling: Spelling) -> Result<Node> {
+        self.input.counted(width, spelling, self.heap)
     }
 
-    fn text(&mut self, width: u64) -> Result<Value> {
-        // The limit on a pickle's size keeps positions within 32 bits.
-        let len = self.counted(width)?.len();
-        Ok(Value::Text((self.position - len) as u32, self.position as u32))
+    fn parsed<T>(&mut self, parse: impl FnOnce(&[u8]) -> Option<T>) -> Result<T> {
+        parse(&self.input.line(self.heap)?)
+            .ok_or_else(|| self.damaged("a value is spelled wrongly"))
     }
 
-    fn line(&mut self) -> Result<&'pickle [u8]> {
-        let rest = &self.heap.pickle[self.position..];
-        let len = rest.iter().position(|&byte| byte == b'\n').unwrap_or(rest.len());
-        Ok(&self.take(len as u64 + 1)?[..len])
+    fn spelled_global(&mut self) -> Result<Node> {
+        let (module, name) = (self.input.line(self.heap)?, self.input.line(self.heap)?);
+        Ok(globals::named(&String::from_utf8_lossy(&module), &String::from_utf8_lossy(&name)))
     }
 
     /// Where the last `count` values start.
@@ -215,50 +235,29 @@ impl<'pickle> Machine<'_, 'pickle, '_> {
         start.ok_or_else(|| self.damaged("an instruction lacks its operands"))
     }
 
-    fn top(&self) -> Result<Value> {
+    fn top(&self) -> Result<Ref> {
         Ok(self.stack[self.start_of_last(1)?])
     }
 
-    fn pop(&mut self) -> Result<Value> {
+    fn pop(&mut self) -> Result<Ref> {
         Ok(self.stack.remove(self.start_of_last(1)?))
     }
 
-    fn pop_many(&mut self, count: usize) -> Result<Vec<Value>> {
+    fn pop_many(&mut self, count: usize) -> Result<Vec<Ref>> {
         Ok(self.stack.drain(self.start_of_last(count)?..).collect())
     }
 
-    fn pop_to_mark(&mut self) -> Result<Vec<Value>> {
+    fn pop_to_mark(&mut self) -> Result<Vec<Ref>> {
         let mark = self.marks.pop().ok_or_else(|| self.damaged("a mark is missing"))?;
         Ok(self.stack.drain(mark..).collect())
     }
 
-    fn pop_pairs(&mut self) -> Result<Vec<Value>> {
+    fn pop_pairs(&mut self) -> Result<Vec<Ref>> {
         let pairs = self.pop_to_mark()?;
         if pairs.len() % 2 == 0 { Ok(pairs) } else { Err(self.damaged("a key has no value")) }
     }
 
     fn damaged(&self, how: &str) -> Error {
-        let message = format!("its pickle is damaged near byte {}: {how}", self.position);
-        Error::new(ErrorKind::Format, message)
-    }
-}
-
-/// A little-endian two's complement integer of any length.
-fn signed(bytes: &[u8]) -> Value {
-    if bytes.len() > 8 {
-        return Value::Inert;
-    }
-    let sign = if bytes.last().is_some_and(|&high| high >= 0x80) { -1 } else { 0 };
-    Value::Int(bytes.iter().rfold(sign, |high, &byte| high << 8 | i64::from(byte)))
-}
-
-/// A number as protocol 1 spells booleans and long integers.
-fn decimal(line: &[u8]) -> Value {
-    match line {
-        b"00" | b"01" => Value::Bool(line == b"01"),
-        _ => str::from_utf8(line)
-            .ok()
-            .and_then(|digits| digits.trim_end_matches('L').parse().ok())
-            .map_or(Value::Inert, Value::Int),
+        self.input.damaged(how)
     }
 }

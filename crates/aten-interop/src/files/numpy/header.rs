@@ -10,7 +10,7 @@ use crate::files::read::source::{read_array, read_bytes};
 
 const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy pads the header so that the data starts at a multiple of this.
-pub const ALIGNMENT: usize = 64;
+const ALIGNMENT: usize = 64;
 
 #[derive(Debug, PartialEq)]
 pub struct Header {

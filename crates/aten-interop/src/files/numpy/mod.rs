@@ -1,6 +1,5 @@
 //! NumPy's `.npy`, and `.npz`, a zip archive of those.
 
-mod descr;
 mod header;
 mod read;
 mod write;

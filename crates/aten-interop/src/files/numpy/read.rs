@@ -3,14 +3,14 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use c10_core::{Result, Strided, ensure};
+use c10_core::{Result, ensure};
 
-use super::descr;
 use super::header::Header;
 use crate::files::byte_order::swap_width;
+use crate::files::descr;
 use crate::files::read::archive::{Members, in_member};
 use crate::files::read::blob::Blob;
-use crate::files::read::catalog::{Catalog, Content, Foreign, TensorInfo};
+use crate::files::read::catalog::{Catalog, Content, Extra, Raw, TensorInfo};
 use crate::files::read::extent::Extent;
 use crate::files::read::source::Source;
 
@@ -26,12 +26,17 @@ pub fn read_npz(members: &Members) -> Result<Catalog> {
         if let Some(name) = member.strip_suffix(".npy") {
             add_array(&mut catalog, name.to_owned(), extent.clone())
                 .map_err(|error| in_member(error, member))?;
+        } else {
+            let bytes = catalog.add_bytes(extent.clone())?;
+            let extra = Extra::lost(member, "it is a member of the archive that is no array");
+            catalog.extras.push(Extra { member: Some(bytes), ..extra });
         }
     }
     ensure!(
         members.is_empty() || !catalog.tensors.is_empty(),
         Format,
-        "it is a zip archive with neither `.npy` members nor a `data.pkl`"
+        "it is a zip archive with neither `.npy` members nor a `data.pkl`, so neither NumPy nor \
+         `torch.save` wrote it"
     );
     Ok(catalog)
 }
@@ -40,10 +45,11 @@ fn add_array(catalog: &mut Catalog, name: String, extent: Extent) -> Result<()> 
     let (header, header_len) = Header::read(extent.reader().take(extent.len()))?;
     let content = match descr::parse(&header.descr) {
         Err(dtype) => {
-            Content::Foreign(Box::new(Foreign { dtype, sizes: header.shape, bytes: None }))
+            let raw = Raw::Npy(catalog.add_bytes(extent)?);
+            Content::of_foreign_dtype(&dtype, &header.shape, Some(raw))
         }
         Ok((dtype, big_endian)) => {
-            let layout = layout(&header)?;
+            let layout = descr::layout(&header.shape, header.fortran_order)?;
             let found = u128::from(extent.len() - header_len);
             let needed = layout.numel() as u128 * dtype.item_size() as u128;
             ensure!(
@@ -60,13 +66,4 @@ fn add_array(catalog: &mut Catalog, name: String, extent: Extent) -> Result<()> 
     };
     catalog.tensors.push(TensorInfo::new(name, content));
     Ok(())
-}
-
-fn layout(header: &Header) -> Result<Strided> {
-    if !header.fortran_order {
-        return Strided::contiguous(&header.shape);
-    }
-    let reversed = |dims: &[i64]| dims.iter().rev().copied().collect::<Vec<_>>();
-    let transposed = Strided::contiguous(&reversed(&header.shape))?;
-    Strided::new(&header.shape, &reversed(transposed.strides()), 0)
 }

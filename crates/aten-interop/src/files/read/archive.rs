@@ -13,6 +13,9 @@ use super::source::{Source, read_array};
 use crate::files::errors::{Quoted, read_failure};
 use crate::files::limits;
 
+/// The Finder of macOS adds a twin of each file under this name.
+pub const FINDER_FOLDER: &str = "__MACOSX/";
+
 /// The files in an archive, by name. Each lies within the archive, apart from the others.
 pub type Members = BTreeMap<String, Extent>;
 
@@ -28,8 +31,7 @@ pub fn members(source: &Arc<Source>) -> Result<Members> {
     for index in 0..count {
         let entry = directory.by_index_data(index).map_err(bad_directory)?;
         let name = entry.name().map_err(bad_directory)?;
-        // The Finder of macOS adds a twin of each file under this name.
-        if entry.is_dir() || name.starts_with("__MACOSX/") {
+        if entry.is_dir() || name.starts_with(FINDER_FOLDER) {
             continue;
         }
         let extent = locate(source, &entry).map_err(|error| in_member(error, &name))?;

@@ -1,6 +1,6 @@
-//! A run of bytes in a file, perhaps deflated and perhaps with a checksum.
+//! A run of bytes in a file, perhaps encoded and perhaps with a checksum.
 
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,12 +10,23 @@ use memmap2::Mmap;
 use super::source::{Source, read_bytes};
 use crate::files::errors::read_failure;
 
+const WRONG_CHECKSUM: &str = "a checksum is wrong";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Encoding {
+    Plain,
+    Deflate,
+    /// UTF-8, with a character for each byte.
+    Latin1,
+}
+
 /// Its stored bytes lie within the file.
 #[derive(Clone, Debug)]
 pub struct Extent {
     source: Arc<Source>,
     stored: Range<u64>,
-    inflated_len: Option<u64>,
+    encoding: Encoding,
+    len: u64,
     checksum: Option<u32>,
 }
 
@@ -23,12 +34,31 @@ impl Extent {
     pub fn new(source: &Arc<Source>, start: u64, len: u64) -> Result<Self> {
         let (end, file_len) = (start.saturating_add(len), source.len());
         ensure!(end <= file_len, Format, "it is cut short: it has {file_len} bytes of {end}");
-        let source = Arc::clone(source);
-        Ok(Self { source, stored: start..end, inflated_len: None, checksum: None })
+        Ok(Self::plain(Arc::clone(source), start..end))
+    }
+
+    /// Bytes that came from `source`.
+    pub fn in_memory(source: &Source, bytes: Vec<u8>) -> Self {
+        let len = bytes.len() as u64;
+        Self::plain(source.holding(bytes), 0..len)
+    }
+
+    fn plain(source: Arc<Source>, stored: Range<u64>) -> Self {
+        let len = stored.end - stored.start;
+        Self { source, stored, encoding: Encoding::Plain, len, checksum: None }
+    }
+
+    /// Some of the bytes of a plain extent.
+    pub fn part(&self, start: u64, len: u64) -> Result<Self> {
+        Self::new(&self.source, self.stored.start + start, len)
     }
 
     pub fn inflating_to(self, len: u64) -> Self {
-        Self { inflated_len: Some(len), ..self }
+        Self { encoding: Encoding::Deflate, len, ..self }
+    }
+
+    pub fn latin1_of(self, len: u64) -> Self {
+        Self { encoding: Encoding::Latin1, len, ..self }
     }
 
     pub fn with_checksum(self, checksum: Option<u32>) -> Self {
@@ -50,12 +80,21 @@ impl Extent {
 
     /// The length of the content.
     pub fn len(&self) -> u64 {
-        self.inflated_len.unwrap_or(self.stored.end - self.stored.start)
+        self.len
+    }
+
+    /// Whether the content lies in the file as it is.
+    pub fn is_plain(&self) -> bool {
+        self.encoding == Encoding::Plain
+    }
+
+    pub fn has_checksum(&self) -> bool {
+        self.checksum.is_some()
     }
 
     /// The content, if it lies as it is in a mapping.
     pub fn mapped(&self) -> Option<Mapped> {
-        let mapping = self.source.mapping().filter(|_| self.inflated_len.is_none())?;
+        let mapping = self.source.mapping().filter(|_| self.is_plain())?;
         Some(Mapped(Arc::clone(mapping), self.stored.start as usize..self.stored.end as usize))
     }
 
@@ -63,42 +102,114 @@ impl Extent {
     pub fn reader(&self) -> Box<dyn Read + '_> {
         let stored = self.source.reader_at(self.stored.start);
         let stored = stored.take(self.stored.end - self.stored.start);
-        #[cfg(feature = "_zip")]
-        if self.inflated_len.is_some() {
+        match self.encoding {
             // A small buffer, since a listing wants only the first bytes of each member.
-            let stored = std::io::BufReader::with_capacity(4096, stored);
-            return Box::new(flate2::bufread::DeflateDecoder::new(stored));
+            #[cfg(feature = "_zip")]
+            Encoding::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(
+                BufReader::with_capacity(4096, stored),
+            )),
+            Encoding::Latin1 => Box::new(Latin1 { text: BufReader::new(stored), high_bits: 0 }),
+            _ => Box::new(stored),
         }
-        Box::new(stored)
     }
 
-    /// Fills `data` with the content after the first `skip` bytes, and checks all of it.
-    pub fn read_into(&self, skip: u64, data: &mut [u8]) -> Result<()> {
-        let mut reader = self.reader();
-        let skipped = read_bytes(&mut reader, skip)?;
-        reader.read_exact(data).map_err(read_failure)?;
-        let ended = reader.read(&mut [0]).map_err(read_failure)? == 0;
-        ensure!(ended, Format, "it is damaged: it inflates to more than {} bytes", self.len());
-        self.verify(&[&skipped, data])
+    /// The content. Reading at its end fails if its length or its checksum is wrong.
+    pub fn checked_reader(&self) -> CheckedReader<'_> {
+        let (content, hasher) = (self.reader(), crc32fast::Hasher::new());
+        CheckedReader { content, left: self.len, checksum: self.checksum, hasher }
     }
 
     pub fn read_all(&self, limit: u64) -> Result<Vec<u8>> {
-        let len = self.len();
+        let (len, mut reader) = (self.len(), self.checked_reader());
         ensure!(len <= limit, Format, "its {len} bytes are above the limit of {limit}");
-        let bytes = read_bytes(self.reader(), len)?;
-        self.verify(&[&bytes])?;
-        Ok(bytes)
+        let bytes = read_bytes(&mut reader, len)?;
+        reader.finish().map(|()| bytes)
     }
 
-    /// Checks the content, given in pieces, against the checksum.
-    pub fn verify(&self, pieces: &[&[u8]]) -> Result<()> {
-        #[cfg(feature = "_zip")]
-        if let Some(expected) = self.checksum {
-            let mut hasher = crc32fast::Hasher::new();
-            pieces.iter().for_each(|piece| hasher.update(piece));
-            ensure!(hasher.finalize() == expected, Format, "it is damaged: a checksum is wrong");
+    /// Checks the content against the checksum.
+    pub fn verify(&self) -> Result<()> {
+        match (self.checksum, self.mapped()) {
+            (None, _) if self.is_plain() => Ok(()),
+            (Some(expected), Some(content)) => {
+                let is_right = crc32fast::hash(content.as_ref()) == expected;
+                ensure!(is_right, Format, "it is damaged: {WRONG_CHECKSUM}");
+                Ok(())
+            }
+            _ => self.checked_reader().finish(),
+        }
+    }
+}
+
+pub struct CheckedReader<'a> {
+    content: Box<dyn Read + 'a>,
+    left: u64,
+    checksum: Option<u32>,
+    hasher: crc32fast::Hasher,
+}
+
+impl CheckedReader<'_> {
+    /// Passes over the next `len` bytes, or all that are left.
+    pub fn skip(&mut self, len: u64) -> Result<()> {
+        let capacity = len.min(self.left).clamp(1, 1 << 16) as usize;
+        let mut skipped = BufReader::with_capacity(capacity, self.take(len));
+        while let count @ 1.. = skipped.fill_buf().map_err(read_failure)?.len() {
+            skipped.consume(count);
         }
         Ok(())
+    }
+
+    /// Reads on to the end, and so checks everything.
+    pub fn finish(mut self) -> Result<()> {
+        self.skip(u64::MAX)
+    }
+}
+
+impl Read for CheckedReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if buffer.is_empty() {
+            return Ok(0);
+        }
+        let count = self.content.read(buffer)?;
+        let Some(left) = self.left.checked_sub(count as u64) else {
+            return Err(io::Error::other("it inflates to more bytes than it claims"));
+        };
+        self.left = left;
+        if let Some(expected) = self.checksum {
+            self.hasher.update(&buffer[..count]);
+            if (count, left) == (0, 0) && self.hasher.clone().finalize() != expected {
+                return Err(io::Error::other(WRONG_CHECKSUM));
+            }
+        }
+        if count == 0 && left > 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(count) }
+    }
+}
+
+/// Decodes UTF-8 whose characters are all below 256.
+struct Latin1<R> {
+    text: R,
+    /// What the first byte of a character gave, if the second is yet to come.
+    high_bits: u8,
+}
+
+impl<R: BufRead> Read for Latin1<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut count = 0;
+        while count < buffer.len() {
+            let text = self.text.fill_buf()?;
+            let len = text.len().min(buffer.len() - count);
+            if len == 0 {
+                break;
+            }
+            // Without branches, since an array's bytes take either length at random.
+            for &byte in &text[..len] {
+                let is_first_of_two = byte >= 0xc0;
+                buffer[count] = self.high_bits | byte & 0x7f;
+                self.high_bits = if is_first_of_two { byte << 6 } else { 0 };
+                count += usize::from(!is_first_of_two);
+            }
+            self.text.consume(len);
+        }
+        Ok(count)
     }
 }
 

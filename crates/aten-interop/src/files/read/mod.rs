@@ -6,6 +6,8 @@ pub mod blob;
 pub mod catalog;
 pub mod detect;
 pub mod extent;
+mod folder;
+pub mod loader;
 pub mod nested;
 pub mod source;
 mod tensor_file;

@@ -4,7 +4,6 @@ use aten_native::{NestedLayout, Tensor};
 use c10_core::{Result, ScalarType, Strided, bail, ensure};
 
 use super::catalog::View;
-use crate::files::limits;
 
 /// PyTorch's strided nested tensor: a buffer and three matrices.
 #[derive(Clone, Debug)]
@@ -16,12 +15,8 @@ pub struct Nested {
 }
 
 impl Nested {
-    pub fn assemble(
-        &self,
-        load: impl Fn(&View) -> Result<Tensor>,
-        file_bytes: u64,
-    ) -> Result<Tensor> {
-        let layout = match *self.sizes.layout.sizes() {
+    pub fn layout(&self, load: impl Fn(&View) -> Result<Tensor>) -> Result<NestedLayout> {
+        Ok(match *self.sizes.layout.sizes() {
             // Without components, PyTorch saves a scalar of no meaning in each matrix's place.
             [] if self.offsets.layout.numel() == 0 => NestedLayout::packed(0, 0, Vec::new())?,
             [_, rank] => NestedLayout::new(
@@ -31,8 +26,7 @@ impl Nested {
                 integers(&self.offsets, &load)?,
             )?,
             ref other => bail!(Format, "its sizes should be a matrix, not of shape {other:?}"),
-        };
-        over_storage(&load(&self.buffer)?, &layout, file_bytes)
+        })
     }
 }
 
@@ -47,11 +41,7 @@ pub struct Jagged {
 }
 
 impl Jagged {
-    pub fn assemble(
-        &self,
-        load: impl Fn(&View) -> Result<Tensor>,
-        file_bytes: u64,
-    ) -> Result<Tensor> {
+    pub fn layout(&self, load: impl Fn(&View) -> Result<Tensor>) -> Result<NestedLayout> {
         let cuts = integers(&self.offsets, &load)?;
         let lengths = match &self.lengths {
             Some(lengths) => integers(lengths, &load)?,
@@ -73,32 +63,43 @@ impl Jagged {
             offsets.push(start.saturating_mul(stride).saturating_add(whole.offset()));
         }
         let strides = whole.strides().repeat(lengths.len());
-        let layout = NestedLayout::new(whole.rank(), sizes, strides, offsets)?;
-        over_storage(&load(&self.values)?, &layout, file_bytes)
+        NestedLayout::new(whole.rank(), sizes, strides, offsets)
     }
+}
+
+/// Whether two dense tensors have the form of a nested one's values and of the matrix of its sizes.
+pub fn has_packed_form(values: &[i64], (sizes, dtype): (&[i64], ScalarType)) -> bool {
+    (values.len(), sizes.len(), dtype) == (1, 2, ScalarType::Long)
+}
+
+/// The layout of components of these `sizes`, which must lie end to end in `len` values.
+pub fn packed_layout(len: i64, sizes: &Tensor) -> Result<NestedLayout> {
+    let layout = layout_of_sizes(sizes, len)?;
+    let described = layout.numel();
+    ensure!(described == len, Format, "its sizes describe {described} values, but it has {len}");
+    Ok(layout)
+}
+
+/// The packed layout of components of these `sizes`, of which `most_scalars` may be scalars.
+pub fn layout_of_sizes(sizes: &Tensor, most_scalars: i64) -> Result<NestedLayout> {
+    let &[count, rank] = sizes.sizes()? else { bail!(Format, "its sizes are no matrix") };
+    // A matrix with no columns, or a zero stride, takes no room however many rows it claims.
+    ensure!(
+        has_room(sizes.as_impl().strided()?)? && (rank > 0 || count <= most_scalars),
+        Format,
+        "its sizes, {count} rows of {rank}, do not describe its values"
+    );
+    NestedLayout::packed(count as usize, rank as usize, sizes.to_vec()?)
 }
 
 /// From the 1-D `values`, which holds the components end to end, and the matrix of their sizes.
 pub fn from_packed(values: &Tensor, sizes: &Tensor) -> Result<Tensor> {
-    let (&[count, rank], len) = (sizes.sizes()?, values.numel()?) else {
-        bail!(Format, "its sizes are no matrix");
-    };
-    // A matrix with no columns, or a zero stride, takes no room however many rows it claims.
-    let is_stored =
-        |tensor: &Tensor| tensor.as_impl().strided().and_then(has_room).unwrap_or(false);
-    ensure!(
-        is_stored(values) && is_stored(sizes) && (rank > 0 || count == len),
-        Format,
-        "its sizes, {count} rows of {rank}, do not describe its {len} values"
-    );
-    let layout = NestedLayout::packed(count as usize, rank as usize, sizes.to_vec()?)?;
-    let described = layout.numel();
-    ensure!(described == len, Format, "its sizes describe {described} values, but it has {len}");
-    Tensor::nested_from_buffer(&values.contiguous()?, &layout)
+    ensure!(has_room(values.as_impl().strided()?)?, Format, "its values repeat one element");
+    Tensor::nested_from_buffer(&values.contiguous()?, &packed_layout(values.numel()?, sizes)?)
 }
 
 /// Whether a layout's elements are no more than the positions that it spans.
-fn has_room(layout: &Strided) -> Result<bool> {
+pub fn has_room(layout: &Strided) -> Result<bool> {
     Ok(layout.numel() <= layout.storage_length()?)
 }
 
@@ -111,12 +112,4 @@ fn integers(view: &View, load: impl Fn(&View) -> Result<Tensor>) -> Result<Vec<i
         view.layout
     );
     load(view)?.to_dtype(ScalarType::Long)?.to_vec()
-}
-
-/// `layout` counts from the start of the storage of `part`, whatever of it `part` views.
-fn over_storage(part: &Tensor, layout: &NestedLayout, file_bytes: u64) -> Result<Tensor> {
-    let item_size = part.dtype().item_size();
-    limits::check_expansion((layout.numel() as u64).saturating_mul(item_size as u64), file_bytes)?;
-    let len = part.storage()?.nbytes() / item_size;
-    Tensor::nested_from_buffer(&part.as_strided([len as i64], [1], 0)?, layout)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use c10_core::{Error, ErrorKind, Result, ensure};
+use c10_core::{Result, ensure, list};
 use memmap2::Mmap;
 
 use crate::files::errors::read_failure;
@@ -29,17 +29,23 @@ impl Access {
 #[derive(Debug)]
 pub struct Source {
     path: PathBuf,
-    file: File,
+    content: Content,
     len: u64,
     /// Headers are never read through this, since a page fault reads tensor data ahead.
     mapping: Option<Arc<Mmap>>,
+}
+
+#[derive(Debug)]
+enum Content {
+    File(File),
+    /// Some bytes of the file, which have been read already.
+    Memory(Vec<u8>),
 }
 
 impl Source {
     pub fn open(path: &Path, access: Access) -> Result<Arc<Self>> {
         // Asked before opening, which would block on a named pipe.
         let kind = fs::metadata(path).map_err(read_failure)?.file_type();
-        ensure!(!kind.is_dir(), Io, "it is a folder; name the tensor file or index inside it");
         ensure!(kind.is_file(), Io, "it is not a regular file; save its content to one first");
         let file = File::open(path).map_err(read_failure)?;
         let mut len = file.metadata().map_err(read_failure)?.len();
@@ -50,7 +56,13 @@ impl Source {
             len = mapped.len() as u64;
             mapping = Some(Arc::new(mapped));
         }
-        Ok(Arc::new(Self { path: path.to_owned(), file, len, mapping }))
+        Ok(Arc::new(Self { path: path.to_owned(), content: Content::File(file), len, mapping }))
+    }
+
+    /// Bytes that came from this file.
+    pub fn holding(&self, bytes: Vec<u8>) -> Arc<Self> {
+        let (path, len) = (self.path.clone(), bytes.len() as u64);
+        Arc::new(Self { path, content: Content::Memory(bytes), len, mapping: None })
     }
 
     pub fn path(&self) -> &Path {
@@ -77,13 +89,7 @@ impl Source {
 
 /// Reads exactly `len` bytes, a number that the caller has held to a limit.
 pub fn read_bytes(mut reader: impl Read, len: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let len = usize::try_from(len).unwrap_or(usize::MAX);
-    bytes.try_reserve_exact(len).map_err(|cause| {
-        Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {len} bytes"))
-            .with_source(cause)
-    })?;
-    bytes.resize(len, 0);
+    let mut bytes = list::filled(usize::try_from(len).unwrap_or(usize::MAX), 0)?;
     reader.read_exact(&mut bytes).map_err(read_failure)?;
     Ok(bytes)
 }
@@ -105,11 +111,15 @@ impl Read for Reader<'_> {
         if self.position >= self.source.len {
             return Ok(0);
         }
-        #[cfg(unix)]
-        let count = std::os::unix::fs::FileExt::read_at(&self.source.file, buffer, self.position)?;
-        #[cfg(windows)]
-        let count =
-            std::os::windows::fs::FileExt::seek_read(&self.source.file, buffer, self.position)?;
+        let count = match &self.source.content {
+            #[cfg(unix)]
+            Content::File(file) => std::os::unix::fs::FileExt::read_at(file, buffer, self.position),
+            #[cfg(windows)]
+            Content::File(file) => {
+                std::os::windows::fs::FileExt::seek_read(file, buffer, self.position)
+            }
+            Content::Memory(bytes) => (&bytes[self.position as usize..]).read(buffer),
+        }?;
         self.position += count as u64;
         Ok(count)
     }

@@ -39,30 +39,40 @@ impl Glob {
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        let (mut tokens, mut rest) = (&self.tokens[..], name.chars());
+        self.runs_in(name).is_some()
+    }
+
+    /// How many `*` it has.
+    pub fn runs(&self) -> usize {
+        self.tokens.iter().filter(|token| matches!(token, Token::Run)).count()
+    }
+
+    /// What each `*` stands for in `name`, if that matches. The earlier ones take as little as they can.
+    pub fn runs_in<'a>(&self, name: &'a str) -> Option<Vec<&'a str>> {
+        let (mut tokens, mut rest, mut runs) = (&self.tokens[..], name.chars(), Vec::new());
         // Only the latest `*` ever needs to take more, which keeps this from being exponential.
         let mut retry = None;
         loop {
             let matched = match tokens {
                 [Token::Run, after @ ..] => {
-                    retry = Some((after, rest.clone()));
+                    retry = Some((after, rest.as_str(), rest.clone()));
+                    runs.push("");
                     true
                 }
                 [Token::One { ranges, negated }, ..] => rest.next().is_some_and(|character| {
                     ranges.iter().any(|range| range.contains(&character)) != *negated
                 }),
-                [] if rest.as_str().is_empty() => return true,
+                [] if rest.as_str().is_empty() => return Some(runs),
                 [] => false,
             };
             if matched {
                 tokens = &tokens[1..];
                 continue;
             }
-            let Some((after, start)) = &mut retry else { return false };
-            if start.next().is_none() {
-                return false;
-            }
-            (tokens, rest) = (after, start.clone());
+            let (after, start, end) = retry.as_mut()?;
+            end.next()?;
+            *runs.last_mut()? = &start[..start.len() - end.as_str().len()];
+            (tokens, rest) = (after, end.clone());
         }
     }
 }

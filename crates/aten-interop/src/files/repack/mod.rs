@@ -1,22 +1,26 @@
-//! Rewrites a file of tensors: permuted, cast, packed and padded, in one pass.
+//! Rewrites a file of tensors: edited, permuted, cast, packed and padded, in one pass.
 
 mod glob;
-mod plan;
+mod items;
+mod placing;
+mod report;
+mod rules;
+mod run;
 
-use std::path::Path;
-
-use c10_core::{Device, Result, ScalarType, ensure};
+use c10_core::{Device, ScalarType};
+pub use report::{LeftOut, Progress, Report};
 
 use self::glob::Glob;
-use super::errors::{Locate, write_failure};
-use super::write::{Format, write_records};
-use super::{SaveOptions, TensorFile};
 
 /// A recipe for rewriting a file of tensors.
 ///
-/// Whatever the order of the calls, tensors are permuted, then cast, then packed or padded, and
-/// stored row-major. Each byte is read once, and goes through a buffer of a few megabytes.
-/// Tensors that no rule selects pass through, and so does metadata if the output is safetensors.
+/// Whatever the order of the calls, entries are selected, then renamed, permuted, cast, and packed or
+/// padded, and each rule sees the names that those before it left. A tensor and the sizes that
+/// describe it are one entry. The data goes through a buffer of a few megabytes.
+///
+/// What no rule selects passes through. From one checkpoint to another, so do the tree of dicts, lists
+/// and plain values, strides, and shared storages. In safetensors the values become metadata. What
+/// the output cannot hold is listed in the [`Report`].
 ///
 /// A glob follows Python's `fnmatchcase`: `*` matches any characters, dots too, `?` matches one,
 /// and `[0-3]` or `[!0-3]` one of a set.
@@ -40,9 +44,15 @@ use super::{SaveOptions, TensorFile};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Repack {
+    only: Vec<Glob>,
+    dropped: Vec<Glob>,
+    renames: Vec<(Glob, String)>,
     permutations: Vec<(Glob, Vec<i64>)>,
     dtype: Option<ScalarType>,
+    kept: Vec<Glob>,
+    lossy: Vec<Glob>,
     groups: Vec<Group>,
+    shard_bytes: Option<u64>,
     device: Device,
 }
 
@@ -62,7 +72,38 @@ impl Default for Repack {
 impl Repack {
     /// The recipe that changes nothing, and so converts between formats.
     pub fn new() -> Self {
-        Self { permutations: Vec::new(), dtype: None, groups: Vec::new(), device: Device::CPU }
+        Self {
+            only: Vec::new(),
+            dropped: Vec::new(),
+            renames: Vec::new(),
+            permutations: Vec::new(),
+            dtype: None,
+            kept: Vec::new(),
+            lossy: Vec::new(),
+            groups: Vec::new(),
+            shard_bytes: None,
+            device: Device::CPU,
+        }
+    }
+
+    /// Gives up every tensor and value that no call of this selects. The name of a checkpoint's dict
+    /// or list stands for all that is in it. The metadata of safetensors stays.
+    pub fn only(mut self, glob: &str) -> Self {
+        self.only.push(Glob::new(glob));
+        self
+    }
+
+    /// Gives up the matching tensors, values, containers and metadata.
+    pub fn drop(mut self, glob: &str) -> Self {
+        self.dropped.push(Glob::new(glob));
+        self
+    }
+
+    /// Renames the matching tensors and values. Each `*` in `to` stands for what the next `*` of
+    /// `glob` matched, so `rename("module.*", "*")` takes off a prefix. Several calls apply in turn.
+    pub fn rename(mut self, glob: &str, to: &str) -> Self {
+        self.renames.push((Glob::new(glob), to.to_owned()));
+        self
     }
 
     /// Permutes each tensor whose name matches and whose rank is the length of `order`. A tensor
@@ -74,13 +115,28 @@ impl Repack {
 
     /// Casts the floating-point tensors to another floating-point dtype. Those that have no casts,
     /// of 4 or 6 bits or `float8_e8m0fnu`, stay as they are.
+    ///
+    /// The run is refused if a value is beyond the dtype, or if only zeros are left of a tensor that
+    /// had other values. [`keep`](Self::keep) and [`lossy`](Self::lossy) are the ways out.
     pub fn dtype(self, dtype: ScalarType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }
 
-    /// Replaces the matching tensors, in byte order of their names, by one nested tensor, saved as
-    /// the 1-D `name.values` and the `i64` matrix `name.sizes`. Tensors that an earlier `pack` or
-    /// `pad` took are gone.
+    /// Leaves the dtype of the matching tensors alone.
+    pub fn keep(mut self, glob: &str) -> Self {
+        self.kept.push(Glob::new(glob));
+        self
+    }
+
+    /// Casts the matching tensors as PyTorch does, whatever that loses.
+    pub fn lossy(mut self, glob: &str) -> Self {
+        self.lossy.push(Glob::new(glob));
+        self
+    }
+
+    /// Replaces the matching tensors, in byte order of their names, by one nested tensor. Those names
+    /// are kept as a JSON list in the metadata `name.names`. Tensors that an earlier `pack` or `pad`
+    /// took are gone.
     pub fn pack(self, glob: &str, name: &str) -> Self {
         self.group(glob, name, false)
     }
@@ -95,77 +151,13 @@ impl Repack {
         self
     }
 
+    /// Writes shards of at most `most_bytes`, as [`SaveOptions::shard`](crate::SaveOptions::shard) does.
+    pub fn shard(self, most_bytes: u64) -> Self {
+        Self { shard_bytes: Some(most_bytes), ..self }
+    }
+
     /// Does the work on `device`, which must have room for the largest input tensor.
     pub fn device(self, device: Device) -> Self {
         Self { device, ..self }
     }
-
-    /// Writes the result to `output`, as [`save`](crate::save) would, and tells `progress` how far
-    /// it is. The output may be the input's own path: the input is closed before it is replaced.
-    ///
-    /// # Errors
-    /// A glob selects nothing, an order is no permutation, the tensors of a group differ in rank
-    /// or dtype, two results have one name, or reading or writing fails. Then `output` is as it
-    /// was.
-    pub fn run(
-        &self,
-        input: TensorFile,
-        output: impl AsRef<Path>,
-        mut progress: impl FnMut(Progress<'_>),
-    ) -> Result<Report> {
-        let path = output.as_ref();
-        let keeps_metadata = Format::of(path).in_file(path)? == Format::Safetensors;
-        let metadata = input.metadata().filter(|_| keeps_metadata).cloned();
-        let options = SaveOptions { metadata, ..SaveOptions::new() };
-
-        // Fails early, and in its own words, if there is no such device.
-        let device = self.device;
-        ensure!(!device.is_meta(), Device, "the meta device has no data to work on");
-        aten_native::Tensor::empty([1], ScalarType::Byte, device)
-            .map_err(|error| error.context(format_args!("device {device}")))?;
-        let (records, report) = plan::plan(self, &input)?;
-        let mut tell = |name: &str, bytes_written, total_bytes| {
-            progress(Progress { name, bytes_written, total_bytes });
-        };
-        let output = write_records(path, &records, &options, self.device, &mut tell)?;
-        // Windows cannot replace a file that is mapped.
-        drop(records);
-        drop(input);
-        output.commit().map_err(write_failure).in_file(path)?;
-        Ok(report)
-    }
-}
-
-/// How far [`Repack::run`] is.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Progress<'a> {
-    /// The tensor being written.
-    pub name: &'a str,
-    /// Bytes of tensor data written so far.
-    pub bytes_written: u64,
-    /// Bytes of tensor data to write in all.
-    pub total_bytes: u64,
-}
-
-/// What [`Repack::run`] did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Report {
-    /// Tensors in the input.
-    pub tensors_read: usize,
-    /// Tensors in the output.
-    pub tensors_written: usize,
-    /// Bytes of tensor data in the input.
-    pub bytes_read: u64,
-    /// Bytes of tensor data in the output.
-    pub bytes_written: u64,
-    /// Input tensors that were permuted.
-    pub permuted: usize,
-    /// Input tensors whose dtype changed.
-    pub cast: usize,
-    /// Input tensors that were packed.
-    pub packed: usize,
-    /// Input tensors that were padded.
-    pub padded: usize,
 }

@@ -39,7 +39,7 @@ pub fn to_ours(dtype: Dtype, shape: &[i64]) -> Option<(ScalarType, Vec<i64>)> {
 
 pub fn to_theirs(dtype: ScalarType, sizes: &[i64]) -> Result<(Dtype, Vec<usize>)> {
     let Some(&(theirs, _)) = SHARED.iter().find(|&&(_, ours)| ours == dtype) else {
-        bail!(Dtype, "safetensors has no dtype {dtype}");
+        bail!(Dtype, "safetensors has no dtype {dtype}; cast it, or save it as .pt");
     };
     let mut shape = shape(sizes);
     if theirs == Dtype::F4 {

@@ -1,12 +1,9 @@
 //! Safetensors: a length, a JSON header, then the tensors' bytes end to end.
 
 mod dtype;
-mod index;
-mod json;
 mod read;
 mod write;
 
-pub use index::read_index;
 pub use read::read;
 pub use write::write;
 

@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use c10_core::{MAX_RANK, Result, ScalarType, Strided, bail, ensure};
+use c10_core::{MAX_RANK, Result, Strided, bail, ensure};
 use safetensors::tensor::TensorInfo as Entry;
 use serde::de::{Error as _, MapAccess};
 
-use super::json::{self, Entries};
 use super::{METADATA_KEY, dtype};
 use crate::files::byte_order::swap_width;
 use crate::files::errors::{Locate, Quoted};
+use crate::files::json::{self, Entries};
 use crate::files::limits;
 use crate::files::read::blob::Blob;
-use crate::files::read::catalog::{Catalog, Content, Foreign, TensorInfo};
+use crate::files::read::catalog::{Catalog, Content, Raw, TensorInfo};
 use crate::files::read::extent::Extent;
 use crate::files::read::source::{Source, read_array};
 
@@ -63,7 +63,7 @@ pub fn read(source: &Arc<Source>) -> Result<Catalog> {
     for (name, entry) in entries {
         let (start, end) = entry.data_offsets;
         let extent = Extent::new(source, data_start + start as u64, (end - start) as u64)?;
-        let content = content(&mut catalog, &entry, Blob::new(extent)).in_tensor(&name)?;
+        let content = content(&mut catalog, &entry, extent).in_tensor(&name)?;
         catalog.tensors.push(TensorInfo::new(name, content));
     }
     Ok(catalog)
@@ -88,13 +88,14 @@ fn check_entry(entry: &Entry, expected_start: usize) -> Result<()> {
     Ok(())
 }
 
-fn content(catalog: &mut Catalog, entry: &Entry, mut blob: Blob) -> Result<Content> {
+fn content(catalog: &mut Catalog, entry: &Entry, extent: Extent) -> Result<Content> {
     let shape: Vec<_> = entry.shape.iter().map(|&size| size as i64).collect();
     if let Some((dtype, sizes)) = dtype::to_ours(entry.dtype, &shape) {
+        let mut blob = Blob::new(extent);
         blob.require_swap(swap_width(dtype, false))?;
         return Ok(Content::Dense(catalog.add_blob(blob, dtype, Strided::contiguous(&sizes)?)?));
     }
-    let layout = Strided::contiguous(&[blob.len() as i64])?;
-    let bytes = Some(catalog.add_blob(blob, ScalarType::Byte, layout)?);
-    Ok(Content::Foreign(Box::new(Foreign { dtype: entry.dtype.to_string(), sizes: shape, bytes })))
+    let dtype = entry.dtype.to_string();
+    let raw = Raw::Safetensors { dtype: dtype.clone(), bytes: catalog.add_bytes(extent)? };
+    Ok(Content::of_foreign_dtype(&dtype, &shape, Some(raw)))
 }

@@ -20,12 +20,12 @@ use crate::files::write::{SaveOptions, write_end_to_end};
 
 pub fn write(
     output: &AtomicFile,
-    records: &[Record<'_>],
+    records: &[&Record<'_>],
     options: &SaveOptions,
     streamer: &mut Streamer<'_>,
 ) -> Result<()> {
     // The format allows no gaps, so only this order leaves every tensor aligned.
-    let mut records: Vec<_> = records.iter().collect();
+    let mut records = records.to_vec();
     records.sort_by_key(|record| (Reverse(record.moved_as().item_size()), &record.name));
 
     let mut end = 0;
@@ -47,6 +47,7 @@ fn describe(record: &Record<'_>) -> Result<(Dtype, Vec<usize>)> {
     ensure!(record.name != METADATA_KEY, InvalidArgument, "safetensors reserves that name");
     match &record.dtype {
         Stored::Known(dtype) => dtype::to_theirs(*dtype, &record.sizes),
+        Stored::Member => dtype::to_theirs(record.moved_as(), &record.sizes),
         Stored::Foreign(name) => {
             let dtype = serde_json::from_value(name.as_str().into());
             Ok((

@@ -1,15 +1,22 @@
 //! Writing, in the ways that all formats share.
 
+#[cfg(feature = "_zip")]
+pub mod archive;
 pub mod atomic;
+mod checks;
+pub mod data;
+pub mod loss;
+pub mod output;
 pub mod record;
 mod save;
 mod sequential;
 pub mod stream;
+mod ties;
 
 use std::io::Write;
 
 use c10_core::Result;
-pub use save::{Format, SaveOptions, save, write_records};
+pub use save::{SaveOptions, save};
 
 use self::atomic::AtomicFile;
 use self::record::Record;
@@ -24,7 +31,7 @@ pub fn write_end_to_end(
     records: &[&Record<'_>],
     streamer: &mut Streamer<'_>,
 ) -> Result<()> {
-    let len = header.len() as u64 + streamer.total_bytes();
+    let len = header.len() as u64 + records.iter().map(|record| record.bytes()).sum::<u64>();
     output.reserve(len).map_err(write_failure)?;
     let mut file = SequentialWriter::new(output.file(), len)?;
     file.write_all(header).map_err(write_failure)?;

@@ -1,28 +1,32 @@
 //! The one call that saves named tensors.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use aten_native::Tensor;
-use c10_core::{Device, Result, bail, ensure};
+use c10_core::{Device, Result, bail, list};
 
-use super::atomic::AtomicFile;
+use super::checks::check_count;
+use super::output::{Format, Output};
 use super::record::Record;
-use super::stream::Streamer;
-use crate::files::errors::{Locate, Quoted, write_failure};
-use crate::files::extension;
+use crate::files::errors::Locate;
 
-/// Saves named tensors as `.safetensors`, `.npz` or, if there is just one, `.npy`, by the
-/// extension of `path`.
+/// More than all the lists and headers take for one tensor, apart from its name and its sizes.
+const BYTES_PER_TENSOR: usize = 2 << 10;
+
+/// Saves named tensors, in the format that the extension of `path` names: `.safetensors`; `.pt`,
+/// `.pth`, `.bin` or `.ckpt`, for `torch.load`; `.npz`; or, if there is just one, `.npy`.
 ///
-/// A tensor may have any layout and be on any device. A nested one is saved as the 1-D
+/// A tensor may have any layout and be on any device, and is saved as it is at one moment. A
+/// checkpoint keeps strides and shared storages. The other formats store a nested tensor as the 1-D
 /// `NAME.values` and the `i64` matrix `NAME.sizes`. The file appears whole and synced, or not at
 /// all, and the memory used does not grow with the tensors. [`SaveOptions`] has the choices.
 ///
 /// # Errors
-/// The extension is another, the format lacks a tensor's dtype, a name is there twice, a tensor
-/// cannot be read, or the file cannot be written.
+/// The extension is another; the file would not read back as it was given, for its dtypes, its
+/// names or a [limit](crate#limits); a tensor cannot be read; or the file is read-only, cannot keep
+/// its owner, or cannot be written.
 #[doc(alias = "save_file", alias = "savez")]
 pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
     path: impl AsRef<Path>,
@@ -38,10 +42,11 @@ pub struct SaveOptions {
     pub(crate) metadata: Option<BTreeMap<String, String>>,
     pub(crate) compressed: bool,
     pub(crate) big_endian: bool,
+    pub(crate) shard_bytes: Option<u64>,
 }
 
 impl SaveOptions {
-    /// The choices of [`save`]: no metadata, no compression, little-endian.
+    /// The choices of [`save`]: no metadata, no compression, little-endian, one file.
     pub fn new() -> Self {
         Self::default()
     }
@@ -63,6 +68,17 @@ impl SaveOptions {
         Self { big_endian: true, ..self }
     }
 
+    /// Writes shards and their index, as `from_pretrained` loads them, in place of one safetensors
+    /// file or checkpoint. For `model.safetensors` those are `model-00001-of-00003.safetensors` and
+    /// so on, and `model.safetensors.index.json`.
+    ///
+    /// A shard has at most `most_bytes` of data, unless one tensor or one shared storage has more.
+    /// The set replaces an older one, or the single file, whole or not at all.
+    #[doc(alias = "max_shard_size")]
+    pub fn shard(self, most_bytes: u64) -> Self {
+        Self { shard_bytes: Some(most_bytes), ..self }
+    }
+
     /// Does what [`save`] does, with these choices.
     ///
     /// # Errors
@@ -74,83 +90,57 @@ impl SaveOptions {
     ) -> Result<()> {
         let path = path.as_ref();
         let format = Format::of(path).and_then(|format| self.suit(format)).in_file(path)?;
-        let mut records = Vec::new();
-        for (name, tensor) in tensors {
-            let (name, keep_column_major) = (name.as_ref(), format != Format::Safetensors);
-            let more = Record::of_tensor(name, tensor.borrow(), keep_column_major);
-            records.extend(more.in_tensor(name).in_file(path)?);
-        }
-        let output = write_records(path, &records, self, Device::CPU, &mut |_, _, _| {})?;
-        output.commit().map_err(write_failure).in_file(path)
+        let options = self.clone().with_format_tag(self.shard_bytes.is_some(), format);
+        let records = records(tensors.into_iter(), matches!(format, Format::Npy | Format::Npz));
+        let output =
+            records.and_then(|records| Output::new((path, format), &options, records, None));
+        output.in_file(path)?.write(Device::CPU, &mut |_, _, _| {})?.commit()
     }
 
-    fn suit(&self, format: Format) -> Result<Format> {
+    /// transformers asks a safetensors file which framework its tensors are laid out for.
+    pub(crate) fn with_format_tag(mut self, is_wanted: bool, format: Format) -> Self {
+        if is_wanted && format == Format::Safetensors {
+            self.metadata.get_or_insert_default().entry("format".into()).or_insert("pt".into());
+        }
+        self
+    }
+
+    pub(crate) fn suit(&self, format: Format) -> Result<Format> {
+        let is_numpy = matches!(format, Format::Npy | Format::Npz);
         let refusal = match format {
-            Format::Npy | Format::Npz if self.metadata.is_some() => {
+            _ if self.metadata.is_some() && format != Format::Safetensors => {
                 "only .safetensors has metadata"
             }
-            Format::Npy | Format::Safetensors if self.compressed => "only .npz can be compressed",
-            Format::Safetensors if self.big_endian => "safetensors is always little-endian",
+            _ if self.compressed && format != Format::Npz => "only .npz can be compressed",
+            _ if self.big_endian && !is_numpy => "only .npy and .npz can be big-endian",
+            _ if self.shard_bytes.is_some() && is_numpy => {
+                "only .safetensors and .pt can be sharded"
+            }
             _ => return Ok(format),
         };
         bail!(InvalidArgument, "{refusal}")
     }
 }
 
-/// A format that can be written.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    Safetensors,
-    Npy,
-    Npz,
-}
-
-impl Format {
-    pub fn of(path: &Path) -> Result<Self> {
-        Ok(match &*extension(path) {
-            "safetensors" => Self::Safetensors,
-            "npy" => Self::Npy,
-            "npz" => Self::Npz,
-            _ => bail!(InvalidArgument, "name the output `.safetensors`, `.npz` or `.npy`"),
-        })
+fn records<N: AsRef<str>, T: Borrow<Tensor>>(
+    tensors: impl Iterator<Item = (N, T)>,
+    keep_column_major: bool,
+) -> Result<Vec<Record<'static>>> {
+    check_count(tensors.size_hint().0)?;
+    let (mut given, mut bytes) = (Vec::new(), 0usize);
+    for (name, tensor) in tensors {
+        check_count(given.len() + 1)?;
+        let own = 8 * name.as_ref().len() + 128 * tensor.borrow().dim().clamp(0, 64) as usize;
+        bytes = bytes.saturating_add(BYTES_PER_TENSOR + own);
+        list::push(&mut given, (name, tensor))?;
     }
-}
-
-/// Writes the records, doing the copying on `device`. The file is left for the caller to commit.
-/// `progress` hears of the current record, the bytes done, and the bytes in all.
-pub fn write_records(
-    path: &Path,
-    records: &[Record<'_>],
-    options: &SaveOptions,
-    device: Device,
-    progress: &mut dyn FnMut(&str, u64, u64),
-) -> Result<AtomicFile> {
-    type Writer = fn(&AtomicFile, &[Record<'_>], &SaveOptions, &mut Streamer<'_>) -> Result<()>;
-    let prepare = |progress| {
-        let writer: Writer = match Format::of(path)? {
-            #[cfg(feature = "safetensors")]
-            Format::Safetensors => crate::files::safetensors::write,
-            #[cfg(not(feature = "safetensors"))]
-            Format::Safetensors => bail!(Unsupported, "this needs the feature `safetensors`"),
-            #[cfg(feature = "numpy")]
-            Format::Npy => crate::files::numpy::write_npy,
-            #[cfg(feature = "numpy")]
-            Format::Npz => crate::files::numpy::write_npz,
-            #[cfg(not(feature = "numpy"))]
-            Format::Npy | Format::Npz => bail!(Unsupported, "this needs the feature `numpy`"),
-        };
-        let mut names = BTreeSet::new();
-        for Record { name, .. } in records {
-            ensure!(names.insert(name), InvalidArgument, "it would hold {} twice", Quoted(name));
-        }
-        let streamer = Streamer::new(records, device, options.big_endian, progress)?;
-        Ok((writer, streamer, AtomicFile::create(path).map_err(write_failure)?))
-    };
-    let (writer, mut streamer, output) = prepare(progress).in_file(path)?;
-    match writer(&output, records, options, &mut streamer) {
-        Ok(()) => Ok(output),
-        // The fault is the input's, which the message names already.
-        Err(error) if streamer.load_failed() => Err(error),
-        Err(error) => Err(error).in_file(path),
-    }
+    // Headers are built of many small allocations, here and in the crates of the formats, and those
+    // abort where memory ends. Asking for their sum first makes that an error.
+    list::with_capacity::<u8>(bytes).map(std::hint::black_box).map_err(|error| {
+        error.context(format_args!("there is no memory to describe {} tensors", given.len()))
+    })?;
+    list::collect(given.iter().map(|(name, tensor)| {
+        Record::of_tensor(name.as_ref(), tensor.borrow(), keep_column_major)
+            .in_tensor(name.as_ref())
+    }))
 }

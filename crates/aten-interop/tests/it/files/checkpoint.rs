@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use aten_interop::open;
+use aten_interop::{open, save};
 use aten_native::{ErrorKind, MemoryFormat};
 use zip::CompressionMethod::{Deflated, Stored};
 
@@ -24,15 +24,31 @@ fn checkpoint(scratch: &Scratch, pickle: &[&[u8]]) -> PathBuf {
 }
 
 #[test]
-fn tied_weights_and_views_share_one_storage() {
-    let file = open(fixture("good/state_dict.pth")).unwrap();
-    file.get("0.weight").unwrap().fill_(7).unwrap();
-    assert_eq!(file.get("3.weight").unwrap().to_vec::<f32>().unwrap(), [7.0; 10]);
-    assert!(file.get("1.weight").unwrap().is_contiguous_in(MemoryFormat::ChannelsLast));
+fn tied_weights_and_views_share_one_storage_within_one_get_all() {
+    let all = open(fixture("good/state_dict.pth")).unwrap().get_all().unwrap();
+    all["0.weight"].fill_(7).unwrap();
+    assert_eq!(all["3.weight"].to_vec::<f32>().unwrap(), [7.0; 10]);
+    assert!(all["1.weight"].is_contiguous_in(MemoryFormat::ChannelsLast));
 
     let views = open(fixture("good/views.pt")).unwrap().get_all().unwrap();
     views["window"].fill_(-1).unwrap();
     assert_eq!(views["scalar"].to_vec::<f32>().unwrap(), [-1.0]);
+}
+
+#[test]
+fn get_always_gives_the_file_s_values_and_keeps_nothing() {
+    let scratch = Scratch::new();
+    let qkv = count(&[3, 20_000]);
+    let parts = ["q", "k", "v"].into_iter().zip(qkv.unbind(0).unwrap());
+    save(scratch.path("qkv.pt"), parts).unwrap();
+    let file = open(scratch.path("qkv.pt")).unwrap();
+    let (first, all) = (file.get("k").unwrap(), file.get_all().unwrap());
+    first.fill_(1).unwrap();
+    all["k"].fill_(1).unwrap();
+    for again in [file.get("k").unwrap(), file.get_all().unwrap().remove("k").unwrap()] {
+        assert_eq!(bytes_of(&again), bytes_of(&qkv.select(0, 1).unwrap()));
+    }
+    assert_eq!(first.storage().unwrap().nbytes(), 80_000);
 }
 
 #[test]
@@ -52,17 +68,21 @@ fn a_nested_tensor_may_have_no_components() {
 #[test]
 fn what_is_not_read_is_named() {
     for (name, cause) in [
-        ("legacy.pt", "before 1.6"),
-        ("script.pt", "TorchScript"),
-        ("command.pt", "`posix.system`"),
-        ("namespace.pt", "`argparse.Namespace`"),
-        ("module.pt", "`torch.nn.modules.linear.Linear`"),
-        ("sparse.pt", "`torch._utils._rebuild_sparse_tensor`"),
+        ("tar.pth", "tar"),
         ("same_name.pt", "`a.b`"),
         ("expanded.pt", "expand to 4398046511104 bytes"),
     ] {
         assert_refused(&fixture("refused").join(name), cause);
     }
+}
+
+#[test]
+fn a_bare_storage_is_a_flat_tensor() {
+    let scratch = Scratch::new();
+    assert_eq!(
+        open(checkpoint(&scratch, &[STORAGE])).unwrap().get("x").unwrap().size(0).unwrap(),
+        4
+    );
 }
 
 #[test]
@@ -98,19 +118,14 @@ fn a_malformed_pickle_is_refused() {
     let scratch = Scratch::new();
     for (pickle, cause) in [
         (&b""[..], "lacks its operands"),
-        (b"N(0", "lacks its operands"),
+        (b"N(2", "lacks its operands"),
         (b"t", "mark is missing"),
         (b"h\x05", "unknown value"),
         (b"}(Nu", "no value"),
         (b"NNa", "no list"),
         (b"N)R", "no global"),
         (b"\x8d\xff\xff\xff\xff\xff\xff\xff\x7f", "cut short"),
-        (b"\x82\x01", "0x82 is no opcode"),
-        (b"(ios\nsystem\n", "`os.system`"),
-        (b"\x8c\x08builtins\x8c\x04eval\x93", "`builtins.eval`"),
-        (b"ctorch\nload\n", "`torch.load`"),
-        (b"ctorch\nTensor\n)\x81", "arguments"),
-        (STORAGE, "bare storage"),
+        (b"\xf0", "0xf0 is no opcode"),
     ] {
         assert_refused(&checkpoint(&scratch, &[pickle]), cause);
     }
@@ -134,13 +149,14 @@ fn nesting_and_expansion_are_limited() {
         (within(100_000), "nesting"),
         (b"(".repeat(100_000), "nesting"),
         (many_components, "components of rank 1 are above the limit"),
-        (b"]2a".to_vec(), "holds itself"),
         ([tensor(), doubling.clone()].concat(), "limit of 1000000 tensors"),
         ([long_key, b"2\x86".repeat(9)].concat(), "its names are above the limit"),
     ] {
         assert_refused(&checkpoint(&scratch, &[&pickle]), cause);
     }
     assert!(open(checkpoint(&scratch, &[b"N", &doubling])).unwrap().tensors().is_empty());
+    let holds_itself = open(checkpoint(&scratch, &[b"]2a", &tensor(), b"a"])).unwrap();
+    assert_eq!(names(&holds_itself), ["1"]);
 
     let bomb = zip_of(&[("x/data.pkl", &vec![b']'; 5 << 20])], Deflated);
     assert_refused(&scratch.write("bomb.pt", bomb), "above the limit");

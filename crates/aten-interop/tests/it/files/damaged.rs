@@ -16,6 +16,8 @@ const SAMPLES: &[&str] = &[
     "compressed.npz",
     "nested.pt",
     "deflated.pt",
+    "legacy2.pth",
+    "script.pt",
     "training4.ckpt",
     // It has no checksums, so that changes reach the pickle's interpreter.
     "unchecked.bin",

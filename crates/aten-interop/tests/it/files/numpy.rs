@@ -27,8 +27,18 @@ fn headers_may_be_spelled_as_other_writers_do() {
 }
 
 #[test]
+fn a_dtype_may_be_spelled_by_name_or_letter() {
+    let scratch = Scratch::new();
+    for descr in ["float32", "<f", "f", "single", "f4"] {
+        let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': (1,)}}");
+        let path = scratch.write("a.npy", npy(&header, &1.5f32.to_le_bytes()));
+        assert_eq!(open(path).unwrap().get("a").unwrap().to_vec::<f32>().unwrap(), [1.5]);
+    }
+}
+
+#[test]
 fn a_dtype_that_tensors_lack_is_refused_by_name_and_spares_the_rest() {
-    let file = open(fixture("refused/dtypes.npz")).unwrap();
+    let file = open(fixture("mixed/dtypes.npz")).unwrap();
     assert_eq!(file.get("fine").unwrap().to_vec::<i64>().unwrap(), [0, 1]);
     for (name, dtype) in
         [("text", "<U2"), ("objects", "object"), ("dates", "datetime64"), ("records", "structured")]

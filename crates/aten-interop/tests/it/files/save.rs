@@ -107,7 +107,8 @@ fn a_refusal_leaves_the_old_file_and_no_other() {
         ("a.safetensors", ("b", held.clone()), "guard"),
         ("a.npz", ("b", held.clone()), "guard"),
         ("a.npy", ("b", fine.clone()), "one array"),
-        ("a.pt", ("b", fine.clone()), ".safetensors"),
+        ("a.pt", ("b", held.clone()), "guard"),
+        ("a.txt", ("b", fine.clone()), ".safetensors"),
     ] {
         let path = scratch.write(name, "old");
         assert_mentions(save(&path, [("a", fine.clone()), second]), &[name, cause]);
@@ -137,4 +138,82 @@ fn a_new_file_has_the_usual_mode_and_a_replaced_one_keeps_its_own() {
     fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
     save(&path, [("a", count(&[1]))]).unwrap();
     assert_eq!(mode("a.safetensors"), 0o640);
+}
+
+#[test]
+fn a_read_only_file_is_not_replaced() {
+    let scratch = Scratch::new();
+    let path = scratch.write("a.safetensors", "old");
+    let mut permissions = fs::metadata(&path).unwrap().permissions();
+    permissions.set_readonly(true);
+    fs::set_permissions(&path, permissions).unwrap();
+    assert_mentions(save(&path, [("a", count(&[1]))]), &["a.safetensors", "read-only"]);
+    assert_eq!(fs::read(&path).unwrap(), b"old");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_replaced_file_keeps_its_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let scratch = Scratch::new();
+    let path = scratch.write("a.safetensors", "old");
+    // Only root can give a file away. Anybody else stays the owner.
+    _ = chown(&path, Some(1234), Some(5678));
+    let owner = || fs::metadata(&path).map(|it| (it.uid(), it.gid())).unwrap();
+    let before = owner();
+    save(&path, [("a", count(&[1]))]).unwrap();
+    assert_eq!(owner(), before);
+}
+
+#[test]
+fn more_tensors_than_a_file_may_have_are_refused() {
+    let (scratch, one) = (Scratch::new(), count(&[]));
+    for name in ["a.safetensors", "a.npz", "a.pt"] {
+        let tensors = (0..1_000_001).map(|index| (index.to_string(), &one));
+        assert_mentions(save(scratch.path(name), tensors), &[name, "1000000"]);
+    }
+    assert!(scratch.names().is_empty());
+}
+
+#[test]
+fn a_tensor_that_another_thread_fills_is_not_torn() {
+    let scratch = Scratch::new();
+    // It takes several passes through the buffer.
+    let tensor = Tensor::zeros([3, 1 << 20], ScalarType::Long, Device::CPU).unwrap();
+    std::thread::scope(|scope| {
+        let saver = scope.spawn(|| {
+            for name in ["a.safetensors", "a.npy", "a.pt"] {
+                save(scratch.path(name), [("a", &tensor)]).unwrap();
+                let found = open(scratch.path(name)).unwrap().get("a").unwrap();
+                let values = found.read::<i64>().unwrap();
+                assert!(values.iter().step_by(999).all(|&value| value == values[0]), "{name}");
+            }
+        });
+        (1i64..).take_while(|_| !saver.is_finished()).for_each(|it| _ = tensor.fill_(it).unwrap());
+    });
+}
+
+#[test]
+fn a_checkpoint_keeps_strides_and_stores_tied_tensors_once() {
+    let scratch = Scratch::new();
+    let (path, base) = (scratch.path("a.pt"), count(&[100, 1000]));
+    save(&path, [("a", &base), ("b", &base), ("t", &base.t().unwrap())]).unwrap();
+    assert!(fs::metadata(&path).unwrap().len() < 402_000);
+    let found = open(&path).unwrap().get_all().unwrap();
+    assert_eq!(found["t"].strides().unwrap(), [1, 1000]);
+    found["a"].fill_(2).unwrap();
+    assert_eq!(found["t"].to_vec::<f32>().unwrap(), [2.0; 100_000]);
+}
+
+#[test]
+fn what_format_version_1_stored_opens_whole() {
+    for name in ["released/1/packed.safetensors", "released/1/packed.npz"] {
+        let all = open(fixture(name)).unwrap().get_all().unwrap();
+        assert!(all.keys().eq(["n", "p", "p.sizes"]), "{name}");
+        let parts = all["n"].unbind(0).unwrap();
+        let expected = [count(&[2, 3]), count(&[1, 2])];
+        assert!(parts.iter().map(|it| it.sizes().unwrap()).eq([[2, 3], [1, 2]]));
+        assert!(parts.iter().map(bytes_of).eq(expected.iter().map(bytes_of)));
+        assert_eq!(all["p"].to_vec::<f32>().unwrap(), [0., 0., 0., 0., 1., 2.]);
+    }
 }

@@ -1,8 +1,9 @@
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 
-use aten_interop::{TensorFile, open, open_mapped};
+use aten_interop::{Repack, Report, TensorFile, open, open_mapped};
 use aten_native::{Device, Result, ScalarType, Tensor};
 use zip::write::SimpleFileOptions;
 
@@ -30,6 +31,18 @@ impl Scratch {
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
         fs::write(self.path(name), bytes).unwrap();
         self.path(name)
+    }
+
+    pub fn copy(&self, from: &str, name: &str) -> PathBuf {
+        self.write(name, fs::read(fixture(from)).unwrap())
+    }
+
+    pub fn all(&self, name: &str) -> BTreeMap<String, Tensor> {
+        open(self.path(name)).unwrap().get_all().unwrap()
+    }
+
+    pub fn repack(&self, recipe: Repack, input: &str, output: &str) -> Result<Report> {
+        recipe.run(map(&self.path(input))?, self.path(output), |_| {})
     }
 
     pub fn names(&self) -> Vec<String> {
