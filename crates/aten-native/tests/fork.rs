@@ -62,30 +62,43 @@ fn only_what_was_being_written_is_refused() -> Result<()> {
     Ok(())
 }
 
-/// Two threads that contend for a small tensor often have its table locked, or wait in it.
-fn a_busy_tensor_never_hangs_the_child() -> Result<()> {
-    let (shared, is_done) = (ones(4)?, AtomicBool::new(false));
+/// Forks many times while two threads do `work`, so that one often holds a lock or waits for it.
+fn amid(work: impl Fn() + Sync, check: impl Fn() -> Result<()>) {
+    let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
-                while !is_done.load(Relaxed) && shared.fill_(1).is_ok() {
-                    std::hint::spin_loop()
+                while !is_done.load(Relaxed) {
+                    work();
                 }
             });
         }
-        let forks = catch_unwind(AssertUnwindSafe(|| {
-            for _ in 0..40 {
-                in_child(|| {
-                    match shared.to_vec::<i32>() {
-                        Ok(values) => assert_eq!(values, [1; 4]),
-                        Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidState),
-                    }
-                    Ok(())
-                });
-            }
-        }));
+        let forks = catch_unwind(AssertUnwindSafe(|| (0..40).for_each(|_| in_child(&check))));
         is_done.store(true, Relaxed);
         forks.unwrap();
+    });
+}
+
+fn a_busy_tensor_never_hangs_the_child() -> Result<()> {
+    let shared = ones(4)?;
+    let check = || {
+        match shared.to_vec::<i32>() {
+            Ok(values) => assert_eq!(values, [1; 4]),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidState),
+        }
+        Ok(())
+    };
+    amid(|| _ = shared.fill_(1).unwrap(), check);
+    Ok(())
+}
+
+fn busy_autograd_state_is_whole_in_the_child() -> Result<()> {
+    let mut tensor = ones(4)?.to_dtype(ScalarType::Float)?.as_impl().clone();
+    tensor.set_requires_grad(true)?;
+    let work = || assert!(tensor.requires_grad() && tensor.grad().is_none());
+    amid(work, || {
+        work();
+        Ok(())
     });
     Ok(())
 }
@@ -95,5 +108,6 @@ fn a_forked_child_works_or_is_refused() -> Result<()> {
     aten_native::set_num_threads(2);
     the_pool_starts_again()?;
     only_what_was_being_written_is_refused()?;
-    a_busy_tensor_never_hangs_the_child()
+    a_busy_tensor_never_hangs_the_child()?;
+    busy_autograd_state_is_whole_in_the_child()
 }

@@ -6,6 +6,7 @@
 use aten_nested::NestedTensorImpl;
 use c10_core::{DispatchKeySet, Region, Result, TensorImpl, Turn, list};
 
+use super::transfer::home_of;
 use crate::engine;
 
 /// A turn to write `dst` and read `sources`, which the kernel holds across its steps.
@@ -15,14 +16,14 @@ pub(crate) fn take<'a>(
     dst: Option<&'a TensorImpl>,
     sources: impl IntoIterator<Item = &'a TensorImpl>,
 ) -> Result<Option<Turn<'a>>> {
-    let reads = sources.into_iter().filter_map(stored).map(Region::shared);
     let mut is_ours = true;
-    let accesses = list::collect(
-        dst.and_then(stored).map(Region::exclusive).into_iter().chain(reads).map(|access| {
-            is_ours &= engine::on(access.storage().device()).is_trusted();
-            Ok(access)
-        }),
-    )?;
+    let mut noted = |tensor: &TensorImpl| {
+        // A zero tensor has no memory, and its device's back end still makes its copy.
+        is_ours &= home_of(tensor).is_ok_and(|it| it.is_meta() || engine::on(it).is_trusted());
+    };
+    let write = dst.inspect(|dst| noted(dst)).and_then(stored).map(Region::exclusive);
+    let reads = sources.into_iter().inspect(|it| noted(it)).filter_map(stored).map(Region::shared);
+    let accesses = list::collect(write.into_iter().chain(reads).map(Ok))?;
     // SAFETY: our kernels and engines call no operator, and touch only their operands and the
     // copies that they make.
     is_ours.then(|| unsafe { Turn::take(&accesses) }).transpose()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use aten_geometry::{Int, layout};
 use c10_core::{MAX_RANK, ensure, list};
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 
 use super::{NestedLayout, Parts};
 use crate::matrix::{Matrix, repeated, room_for};
@@ -154,7 +154,7 @@ impl NestedLayout {
             numel,
             span: 0..numel,
             is_contiguous: true,
-            size_ranges: OnceCell::new(),
+            size_ranges: OnceBox::new(),
         })))
     }
 
@@ -180,7 +180,7 @@ impl NestedLayout {
                 (first, end) = (first.min(span.start), end.max(span.end));
             }
         }
-        let (span, size_ranges) = (first.min(end)..end, OnceCell::new());
+        let (span, size_ranges) = (first.min(end)..end, OnceBox::new());
         let parts =
             Parts { count, rank, sizes, strides, offsets, numel, span, is_contiguous, size_ranges };
         Ok(Self(Arc::new(parts)))

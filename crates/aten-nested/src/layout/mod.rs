@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use c10_core::{bail, wrap_dim};
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 
 use crate::matrix::Matrix;
 use crate::{Result, Sizes, Strided};
@@ -46,7 +46,7 @@ struct Parts {
     numel: i64,
     span: Range<i64>,
     is_contiguous: bool,
-    size_ranges: OnceCell<Vec<SizeRange>>,
+    size_ranges: OnceBox<Vec<SizeRange>>,
 }
 
 /// The smallest and the largest size in one dimension.
@@ -209,7 +209,7 @@ impl NestedLayout {
                     most: range.most.max(size),
                 })
             };
-            (0..self.0.rank).map(range_of).collect()
+            Box::new((0..self.0.rank).map(range_of).collect())
         })
     }
 }

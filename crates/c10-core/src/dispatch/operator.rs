@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use once_cell::sync::OnceCell;
+use once_cell::race::OnceBox;
 
 use super::boxed::{AnyOperator, Next};
 use super::fallback::{FALLBACKS, WATCHED, is_skipped_by_default, run_modes_and_subclass};
@@ -17,7 +17,7 @@ use crate::{Backend, DispatchKey, DispatchKeySet, Error, ErrorKind, Result, bail
 pub struct Operator<A: Arguments, R: 'static> {
     name: &'static str,
     set_defaults: fn(&mut Table<A, R>),
-    table: OnceCell<Box<Table<A, R>>>,
+    table: OnceBox<Table<A, R>>,
     /// The bits of the keys that something has been registered for.
     watched: AtomicKeys,
 }
@@ -33,7 +33,7 @@ impl<A: Arguments, R: Output> Operator<A, R> {
         Self {
             name,
             set_defaults,
-            table: OnceCell::new(),
+            table: OnceBox::new(),
             watched: AtomicKeys::new(DispatchKeySet::EMPTY),
         }
     }
@@ -46,12 +46,12 @@ impl<A: Arguments, R: Output> Operator<A, R> {
 
     #[inline]
     fn table(&self) -> &Table<A, R> {
-        self.table.get().map_or_else(|| self.build_table(), Box::as_ref)
+        self.table.get().unwrap_or_else(|| self.build_table())
     }
 
     #[cold]
     fn build_table(&self) -> &Table<A, R> {
-        // `set_defaults` runs outside the cell's lock, so that no thread ever waits on it.
+        // Racing threads each build one, so that none waits for another, which a fork could take away.
         let mut table = Box::new(Table::new(self.name));
         (self.set_defaults)(&mut table);
         self.table.get_or_init(|| table)

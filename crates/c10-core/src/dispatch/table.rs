@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
-
 use super::Arguments;
+use crate::fork::BriefLock;
 use crate::{DispatchKey, DispatchKeySet, Result, ensure};
 
 type KernelFn<A, R> =
@@ -101,7 +100,7 @@ const ALIASES: [DispatchKey; 6] = [
 pub struct Table<A: Arguments, R: 'static> {
     name: &'static str,
     /// What has been registered, under the key that it was registered for.
-    registered: Mutex<Vec<(DispatchKey, &'static Entry<A, R>)>>,
+    registered: BriefLock<Vec<(DispatchKey, &'static Entry<A, R>)>>,
     /// What that comes to for each runtime key.
     pub(super) slots: [Slot<Entry<A, R>>; DispatchKeySet::TABLE_SIZE],
     defaults: Vec<(DispatchKey, Entry<A, R>)>,
@@ -113,7 +112,7 @@ impl<A: Arguments, R: 'static> Table<A, R> {
     pub(super) fn new(name: &'static str) -> Self {
         Self {
             name,
-            registered: Mutex::default(),
+            registered: BriefLock::default(),
             slots: std::array::from_fn(|_| Slot::new()),
             defaults: Vec::new(),
             defaulted: DispatchKeySet::EMPTY,

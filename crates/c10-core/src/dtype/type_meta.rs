@@ -3,9 +3,8 @@
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
 
-use parking_lot::RwLock;
-
 use super::element::dtype_of;
+use crate::fork::BriefLock;
 use crate::{Error, ErrorKind, Result, ScalarType, bail, ensure};
 
 /// Elements that need constructing, cloning and dropping: a `Vec<T>`, with `T` erased. The vector
@@ -41,7 +40,7 @@ struct ObjectType {
     construct: fn(usize) -> Result<Box<dyn Objects>>,
 }
 
-static OBJECT_TYPES: RwLock<Vec<ObjectType>> = RwLock::new(Vec::new());
+static OBJECT_TYPES: BriefLock<Vec<ObjectType>> = BriefLock::new(Vec::new());
 
 /// An element type: a [`ScalarType`], any other Rust type such as `String`, or none yet.
 ///
@@ -72,7 +71,7 @@ impl TypeMeta {
         }
         let name = type_name::<T>();
         ensure!(size_of::<T>() > 0, Dtype, "`{name}` has no size, so it cannot be an element");
-        let mut types = OBJECT_TYPES.write();
+        let mut types = OBJECT_TYPES.lock();
         let index = types.iter().position(|known| known.id == id).unwrap_or(types.len());
         let Ok(code) = u16::try_from(Self::FIRST_OBJECT + index) else {
             bail!(Overflow, "there are too many element types to add `{name}`");
@@ -137,7 +136,7 @@ impl TypeMeta {
     #[cold]
     fn object_type(self) -> Option<ObjectType> {
         let index = usize::from(self.0).checked_sub(Self::FIRST_OBJECT)?;
-        OBJECT_TYPES.read().get(index).copied()
+        OBJECT_TYPES.lock().get(index).copied()
     }
 }
 

@@ -5,10 +5,9 @@ use std::fmt;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::table::{Atom, Table, Value, evaluate};
 use super::{SymBool, SymInt};
+use crate::fork::{BriefGuard, BriefLock};
 use crate::{Int, Result, bail, ensure};
 
 /// Makes symbols, and records the guards that decisions about them relied on. A clone is another
@@ -34,7 +33,7 @@ use crate::{Int, Result, bail, ensure};
 /// # Ok::<(), c10_core::Error>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct ShapeEnv(Arc<Mutex<Table>>);
+pub struct ShapeEnv(Arc<BriefLock<Table>>);
 
 impl ShapeEnv {
     /// An environment without symbols.
@@ -137,7 +136,7 @@ impl ShapeEnv {
     }
 
     /// Displaying a symbolic value takes this lock too.
-    pub(super) fn table(&self) -> MutexGuard<'_, Table> {
+    pub(super) fn table(&self) -> BriefGuard<'_, Table> {
         self.0.lock()
     }
 

@@ -4,9 +4,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
-use crate::fork::PerProcess;
+use crate::fork::BriefLock;
 use crate::{Result, TensorImpl, ensure, modes};
 
 /// An autograd engine's state for one tensor. Aliases share it, so the methods take `&self`.
@@ -47,7 +45,7 @@ pub trait AutogradMetaFactory: Send + Sync {
     fn make(&self) -> Arc<dyn AutogradMeta>;
 }
 
-static FACTORY: RwLock<Option<&'static dyn AutogradMetaFactory>> = RwLock::new(None);
+static FACTORY: BriefLock<Option<&'static dyn AutogradMetaFactory>> = BriefLock::new(None);
 
 /// Installs an engine's factory for the whole process, or returns to the default, and gives the
 /// one that was installed before. Tensors keep the state that they have.
@@ -55,7 +53,7 @@ static FACTORY: RwLock<Option<&'static dyn AutogradMetaFactory>> = RwLock::new(N
 pub fn set_autograd_meta_factory(
     factory: Option<&'static dyn AutogradMetaFactory>,
 ) -> Option<&'static dyn AutogradMetaFactory> {
-    std::mem::replace(&mut FACTORY.write(), factory)
+    std::mem::replace(&mut FACTORY.lock(), factory)
 }
 
 #[derive(Default)]
@@ -68,7 +66,7 @@ struct Gradients {
 }
 
 #[derive(Default)]
-struct PlainMeta(Mutex<Gradients>);
+struct PlainMeta(BriefLock<Gradients>);
 
 impl Gradients {
     fn move_into(&mut self, tensors: &mut Vec<TensorImpl>) {
@@ -107,7 +105,7 @@ impl PlainMeta {
     /// state, since tensors that hold each other would never be freed.
     fn link<R>(&self, mut grad: TensorImpl, store: impl FnOnce(TensorImpl) -> R) -> R {
         // Two threads could otherwise close one cycle between them.
-        static LINKING: PerProcess<()> = PerProcess::cleared_by(|()| {});
+        static LINKING: BriefLock<()> = BriefLock::new(());
         let Some(state) = Self::of(&grad) else { return store(grad) };
         let mut seen = Vec::new();
         let _alone = LINKING.lock();
@@ -231,7 +229,7 @@ impl TensorImpl {
         if let Some(meta) = self.autograd_meta() {
             return change(meta.as_ref(), self);
         }
-        let factory = *FACTORY.read();
+        let factory = *FACTORY.lock();
         let meta =
             factory.map_or_else(|| Arc::new(PlainMeta::default()) as _, |factory| factory.make());
         change(meta.as_ref(), self)?;

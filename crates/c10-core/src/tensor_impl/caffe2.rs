@@ -1,8 +1,7 @@
 //! Caffe2's way to manage memory, in which sizes are set first and data is allocated on demand.
 
-use parking_lot::Mutex;
-
 use super::Flags;
+use crate::fork::BriefLock;
 use crate::storage::OldData;
 use crate::{
     DataPtr, Int, MemoryFormat, Region, Result, Storage, Strided, TensorImpl, TypeMeta, bail,
@@ -28,7 +27,7 @@ pub struct ShrinkPolicy {
     pub max_keep_bytes: Option<usize>,
 }
 
-static SHRINK_POLICY: Mutex<ShrinkPolicy> = Mutex::new(ShrinkPolicy::KEEP_ALL);
+static SHRINK_POLICY: BriefLock<ShrinkPolicy> = BriefLock::new(ShrinkPolicy::KEEP_ALL);
 
 impl ShrinkPolicy {
     /// Always keep the storage. A process starts with this.

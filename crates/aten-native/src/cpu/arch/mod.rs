@@ -12,7 +12,7 @@ mod x86;
 
 #[cfg(all(target_arch = "aarch64", target_feature = "neon"))]
 use neon as native;
-use once_cell::sync::Lazy;
+use once_cell::race::OnceBox;
 #[cfg(not(any(
     target_arch = "x86_64",
     all(target_arch = "aarch64", target_feature = "neon")
@@ -97,13 +97,13 @@ pub(super) fn testable() -> Vec<&'static dyn KernelSet> {
 /// The kernel set in use.
 #[inline]
 pub(super) fn selected() -> &'static dyn KernelSet {
-    static SELECTED: Lazy<&'static dyn KernelSet> = Lazy::new(|| {
+    static SELECTED: OnceBox<&'static dyn KernelSet> = OnceBox::new();
+    *SELECTED.get_or_init(|| {
         let sets = native::supported();
         let forced = std::env::var("ATEN_CPU_CAPABILITY").unwrap_or_default();
         let index = sets.iter().position(|set| forced.eq_ignore_ascii_case(set.name()));
-        sets[index.unwrap_or(sets.len() - 1)]
-    });
-    *SELECTED
+        Box::new(sets[index.unwrap_or(sets.len() - 1)])
+    })
 }
 
 /// The name of the kernels in use: `avx512`, `avx2`, or `default` for the portable ones.

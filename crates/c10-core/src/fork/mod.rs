@@ -1,13 +1,18 @@
 //! Telling a forked child from its parent. The child has the parent's memory and only one of its
 //! threads, so a lock or a lease that another thread held is never given back.
 //!
-//! State that a child goes on using is behind the standard library's locks. Those of `parking_lot`
-//! share one table of waiting threads, in which the parent's would stay.
+//! What is held for a moment is behind a [`BriefLock`], for which a fork waits. What may be held for
+//! long is [`PerProcess`], or notes the [`generation`]. All use the standard library's locks: those of
+//! `parking_lot` share one table of waiting threads, in which the parent's would stay.
+
+mod brief;
 
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub(crate) use brief::{BriefGuard, BriefLock};
 
 /// 0 until forks are watched.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -27,10 +32,13 @@ fn watch_forks() -> u32 {
     {
         extern "C" fn in_child() {
             GENERATION.fetch_add(1, Ordering::Release);
+            brief::reset();
         }
-        // SAFETY: the handler only adds to an atomic. If racing threads register it twice, the
-        // number still changes at each fork.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        // SAFETY: the handlers touch only atomics. If racing threads register them twice, the
+        // number still changes at each fork, and the count of forks still returns to 0.
+        unsafe {
+            libc::pthread_atfork(Some(brief::before_fork), Some(brief::after_fork), Some(in_child))
+        };
     }
     GENERATION.fetch_max(1, Ordering::AcqRel).max(1)
 }
