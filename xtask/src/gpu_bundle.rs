@@ -7,11 +7,12 @@ use xshell::{Shell, cmd};
 
 const LARGEST_BYTES: u64 = 50_000_000;
 /// The package, the cargo target in it, and its name in the bundle, as `run.sh` calls it.
-const PROGRAMS: [(&str, &str, &str); 5] = [
+const PROGRAMS: [(&str, &str, &str); 6] = [
     ("own-kernel", "own-kernel", "own-kernel"),
     ("cuda-checks", "cuda-bench", "cuda-bench"),
     ("cuda-checks", "it", "cuda-checks-tests"),
     ("thc-cuda", "it", "thc-cuda-tests"),
+    ("interop-probe", "cuda", "interop-tests"),
     ("conformance", "it", "conformance-tests"),
 ];
 const FILES: [(&str, &str); 5] = [
@@ -60,7 +61,7 @@ pub fn run(shell: &Shell) -> Result<()> {
 /// Each program that was built: its package's folder, its target's name and its path.
 fn build(shell: &Shell) -> Result<Vec<(PathBuf, String, PathBuf)>> {
     let packages = PROGRAMS.iter().flat_map(|&(package, ..)| ["--package", package]);
-    let targets = ["--test", "it", "--bin", "own-kernel", "--bin", "cuda-bench"];
+    let targets = ["--test", "it", "--test", "cuda", "--bin", "own-kernel", "--bin", "cuda-bench"];
     let format = "--message-format=json-render-diagnostics";
     let messages =
         cmd!(shell, "cargo build --release {packages...} {targets...} {format}").read()?;

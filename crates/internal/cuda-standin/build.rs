@@ -1,18 +1,15 @@
-//! Compiles the stand-in, with the workspace's `.cu` files as host C++, into `libcuda.so`.
+//! Compiles the stand-in into `libcuda.so`.
 #![forbid(unsafe_code)]
 
 use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const SOURCES: [&str; 5] = ["devices", "memory", "streams", "launch", "kernels"];
-const KERNEL_FOLDERS: [&str; 2] = ["../../thc-cuda/kernels", "../../examples/own-kernel/kernels"];
+const SOURCES: [&str; 6] = ["devices", "memory", "streams", "launch", "parse", "instructions"];
 
 fn main() {
     println!("cargo::rerun-if-env-changed=CXX");
-    for folder in KERNEL_FOLDERS.iter().chain(&["driver"]) {
-        println!("cargo::rerun-if-changed={folder}");
-    }
+    println!("cargo::rerun-if-changed=driver");
     let variable = |name| env::var(name).unwrap_or_default();
     // `c++` builds for this machine, so a cross build goes without.
     if variable("CARGO_CFG_TARGET_OS") != "linux" || variable("HOST") != variable("TARGET") {
@@ -21,11 +18,8 @@ fn main() {
     let folder = variable("OUT_DIR");
     let compiler = env::var("CXX").unwrap_or_else(|_| "c++".into());
     let status = Command::new(&compiler)
-        .args(["-std=c++17", "-O1", "-Wall", "-Wno-unknown-pragmas", "-shared", "-fPIC"])
+        .args(["-std=c++17", "-O2", "-Wall", "-shared", "-fPIC"])
         .args(["-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"])
-        // The fortified `longjmp` refuses to move between stacks.
-        .arg("-U_FORTIFY_SOURCE")
-        .args(KERNEL_FOLDERS.map(|folder| format!("-I{folder}")))
         .args(SOURCES.map(|name| format!("driver/{name}.cpp")))
         .args(["-pthread", "-Wl,-soname,libcuda.so", "-Wl,-z,nodelete", "-o"])
         .arg(Path::new(&folder).join("libcuda.so"))

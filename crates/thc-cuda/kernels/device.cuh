@@ -1,5 +1,4 @@
-// Integer types, and the few primitives that the stand-in driver replaces in order to run these
-// same files on the host. All global memory is reached through `load` and `store`.
+// Integer types and a few primitives. All global memory is reached through `load` and `store`.
 #pragma once
 
 // NVRTC has no <stdint.h>.
@@ -14,8 +13,6 @@ constexpr u32 THREADS = 256;
 constexpr u32 ITEMS_PER_THREAD = 4;
 
 #define DEVICE __device__ __forceinline__
-
-#ifdef __CUDACC__
 
 // Without the second bound, the assembler spills a register here and there to fit one block more.
 #define KERNEL(name, Parameters, ...)                                                 \
@@ -45,8 +42,6 @@ DEVICE float half_value(u16 bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-
-#endif
 
 // A kernel with 32-bit indices, and its twin with 64-bit ones.
 #define KERNEL_PAIR(name, Parameters, ...)        \

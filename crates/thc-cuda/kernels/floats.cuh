@@ -27,7 +27,12 @@ DEVICE u32 f16_to_f32(u16 bits) {
   return (bits & 0x7fff) > 0x7c00 ? nan : exact;
 }
 
-DEVICE u32 u8_to_f32(u8 value) { return __float_as_uint(float(value)); }
+// Spelled out, because the compiler stores the results of its own conversion one at a time.
+DEVICE u32 u8_to_f32(u8 value) {
+  u32 bits;
+  asm("cvt.rn.f32.u32 %0, %1;" : "=r"(bits) : "r"(u32(value)));
+  return bits;
+}
 
 DEVICE u32 f64_to_f32(u64 bits) {
   if ((bits & ~F64_SIGN) > F64_INFINITY) {

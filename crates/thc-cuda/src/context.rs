@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::driver::{self, Handle, Status, call, cu};
 use crate::launch::Kernels;
-use crate::memory::Pool;
+use crate::memory::{Pool, early};
 use crate::{CudaAllocator, Stream, current};
 
 /// A device's primary context, which PyTorch and cudarc use too. It is never released.
@@ -30,16 +30,31 @@ static CONTEXTS: OnceCell<Box<[OnceCell<Context>]>> = OnceCell::new();
 impl Context {
     /// The context of a CUDA device, or of the current one if `device` has no index.
     pub fn of(device: Device) -> Result<&'static Self> {
-        ensure!(device.is_cuda(), Device, "expected a CUDA device, but got {device}");
-        let index = device.index().unwrap_or_else(current::device_index);
-        let count = driver::device_count()?;
-        ensure!(
-            usize::from(index) < count,
-            Device,
-            "there is no cuda:{index}: {count} devices found"
-        );
-        let contexts = CONTEXTS.get_or_init(|| cells(count));
-        contexts[usize::from(index)].get_or_try_init(|| Self::retain(index, count))
+        let (index, count) = existing(device)?;
+        let cell = &CONTEXTS.get_or_init(|| cells(count))[usize::from(index)];
+        if let Some(context) = cell.get() {
+            return Ok(context);
+        }
+        let context = cell.get_or_try_init(|| Self::retain(index, count))?;
+        early::register_all(context);
+        Ok(context)
+    }
+
+    /// That of any device that is in use, by us or by another library. Starting one takes a
+    /// fraction of a second and hundreds of megabytes of its memory.
+    pub fn any_active() -> Result<Option<&'static Self>> {
+        if let Some(context) = Self::started().next() {
+            return Ok(Some(context));
+        }
+        for index in (0..=u8::MAX).take(existing(Device::CUDA)?.1) {
+            let (id, mut flags, mut is_active) = (id_of(index)?, 0, 0);
+            // SAFETY: the driver has started, and the pointers are to locals.
+            unsafe { call!(cuDevicePrimaryCtxGetState(id, &raw mut flags, &raw mut is_active)) }?;
+            if is_active != 0 {
+                return Self::of(Device::cuda(index)).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// The contexts that have been used so far.
@@ -48,10 +63,8 @@ impl Context {
     }
 
     fn retain(index: u8, count: usize) -> Result<Self> {
-        let mut id = 0;
+        let id = id_of(index)?;
         // SAFETY: the driver has started, and the pointer is to a local.
-        unsafe { call!(cuDeviceGet(&raw mut id, index.into())) }?;
-        // SAFETY: as above.
         let handle = Handle::create(|out| unsafe { call!(cuDevicePrimaryCtxRetain(out, id)) })?;
         // This fails only if the user has chosen another allocator, which then stays.
         let _ = set_allocator(DeviceType::Cuda, &CudaAllocator);
@@ -60,7 +73,7 @@ impl Context {
             id,
             handle,
             default_stream: OnceCell::new(),
-            pool: Pool::device(),
+            pool: Pool::new(),
             kernels: Kernels::default(),
             spare_events: Mutex::default(),
             spare_streams: Mutex::default(),
@@ -93,6 +106,12 @@ impl Context {
         result
     }
 
+    /// Waits for all work on all streams. That ends any capture of a graph on the device.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: a context is current.
+        self.scope(|| unsafe { call!(cuCtxSynchronize()) })
+    }
+
     /// Lets copies from `peer` bypass the host, where the hardware can. They work without, too.
     pub fn connect(&self, peer: &Self) -> Result<()> {
         let enable = || {
@@ -104,9 +123,9 @@ impl Context {
             }
             // SAFETY: the peer's context is retained for good.
             match unsafe { cu::cuCtxEnablePeerAccess(peer.handle.raw(), 0) } {
-                Status::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED
-                | Status::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED
-                | Status::CUDA_ERROR_TOO_MANY_PEERS => Ok(()),
+                Status::PEER_ACCESS_ALREADY_ENABLED
+                | Status::PEER_ACCESS_UNSUPPORTED
+                | Status::TOO_MANY_PEERS => Ok(()),
                 status => driver::check(status, "cuCtxEnablePeerAccess"),
             }
         };
@@ -130,6 +149,22 @@ impl Context {
             drain(&self.spare_streams, |stream| unsafe { call!(cuStreamDestroy_v2(stream.raw())) })
         })
     }
+}
+
+/// The index of a CUDA device, or of the current one, and how many there are. It starts none.
+pub(crate) fn existing(device: Device) -> Result<(u8, usize)> {
+    ensure!(device.is_cuda(), Device, "expected a CUDA device, but got {device}");
+    let index = device.index().unwrap_or_else(current::device_index);
+    let count = driver::device_count()?;
+    ensure!(usize::from(index) < count, Device, "there is no cuda:{index}: {count} devices found");
+    Ok((index, count))
+}
+
+/// The driver's name for a device that exists.
+pub(crate) fn id_of(index: u8) -> Result<i32> {
+    let mut id = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuDeviceGet(&raw mut id, index.into())) }.map(|()| id)
 }
 
 /// Goes back to a context that [`Context::bind`] gave. Work has been queued by then, so a failure

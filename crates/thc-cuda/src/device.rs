@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use c10_core::{Device, Result};
 
-use crate::context::Context;
+use crate::context::{self, Context};
 use crate::driver::{self, call};
 
 /// The number of CUDA devices. It is 0 without a working driver; [`check_device`] says why.
@@ -21,12 +21,12 @@ pub fn check_device(device: Device) -> Result<Device> {
     Ok(Context::of(device)?.device())
 }
 
-/// The product name of a device, such as `NVIDIA H100`.
+/// The product name of a device, such as `NVIDIA H100`. Asking does not start it.
 ///
 /// # Errors
 /// As [`check_device`].
 pub fn device_name(device: Device) -> Result<String> {
-    let id = Context::of(device)?.id;
+    let id = context::id_of(context::existing(device)?.0)?;
     let mut name = [0u8; 256];
     // SAFETY: the driver is told of one byte less than there is room for.
     unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32 - 1, id)) }?;
@@ -39,6 +39,5 @@ pub fn device_name(device: Device) -> Result<String> {
 /// As [`check_device`], or some of the work failed.
 #[doc(alias = "device_synchronize")]
 pub fn synchronize(device: Device) -> Result<()> {
-    // SAFETY: a context is current.
-    Context::of(device)?.scope(|| unsafe { call!(cuCtxSynchronize()) })
+    Context::of(device)?.synchronize()
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use c10_core::{Device, Fence, Result};
-use cudarc::driver::sys::CUevent_flags;
 
 use crate::context::Context;
 use crate::driver::{self, Handle, Status, call, cu};
@@ -27,7 +26,7 @@ impl Event {
     pub(crate) fn record(context: &'static Context, stream: Handle) -> Result<Self> {
         context.scope(|| {
             let spare = context.spare_events.lock().pop();
-            let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
+            let flags = cu::EVENT_DISABLE_TIMING;
             // SAFETY: a context is current, and the pointer is to a local.
             let create = || Handle::create(|out| unsafe { call!(cuEventCreate(out, flags)) });
             let handle = spare.map_or_else(create, Ok)?;
@@ -56,7 +55,7 @@ impl Event {
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         self.observe(|event| match unsafe { cu::cuEventQuery(event.raw()) } {
-            Status::CUDA_ERROR_NOT_READY => Ok(false),
+            Status::NOT_READY => Ok(false),
             status => driver::check(status, "cuEventQuery").map(|()| true),
         })
     }

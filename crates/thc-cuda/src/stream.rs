@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use c10_core::{Device, Result, ensure};
-use cudarc::driver::sys::CUstream_flags;
 use parking_lot::Mutex;
 
 use crate::context::Context;
@@ -46,7 +45,7 @@ impl Stream {
     pub fn new(device: Device) -> Result<Self> {
         let context = Context::of(device)?;
         let spare = context.spare_streams.lock().pop();
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = crate::driver::cu::STREAM_NON_BLOCKING;
         // SAFETY: a context is current, and the pointer is to a local.
         let create = || Handle::create(|out| unsafe { call!(cuStreamCreate(out, flags)) });
         let handle = spare.map_or_else(|| context.scope(create), Ok)?;

@@ -55,10 +55,11 @@ mod system {
     }
 
     impl Drop for Loan {
-        /// The consumer may have used any stream, and may have destroyed it since.
+        /// The consumer may have used any stream, and may have destroyed it since. It may also be
+        /// capturing a graph, as a collector runs deleters at any time, so nothing waits here.
         fn drop(&mut self) {
             let is_busy =
-                |pinned: &StoragePin| cuda::synchronize(pinned.storage().device()).is_err();
+                |pinned: &StoragePin| cuda::record_unknown_streams(pinned.storage()).is_err();
             std::mem::forget(self.0.take().filter(is_busy));
         }
     }

@@ -10,6 +10,7 @@ const FLOAT: u8 = 2;
 const BFLOAT: u8 = 4;
 const COMPLEX: u8 = 5;
 const BOOL: u8 = 6;
+const FLOAT4: u8 = 17;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
@@ -39,16 +40,22 @@ fn describe(dtype: ScalarType) -> Option<DLDataType> {
         Float8_e5m2 => 12,
         Float8_e5m2fnuz => 13,
         Float8_e8m0fnu => 14,
-        Float4_e2m1fn_x2 => return Some(DLDataType { code: 17, bits: 4, lanes: 2 }),
+        Float4_e2m1fn_x2 => return Some(DLDataType { code: FLOAT4, bits: 4, lanes: 2 }),
         _ => return None,
     };
     Some(DLDataType { code, bits: 8 * dtype.item_size() as u8, lanes: 1 })
+}
+
+/// Whether these are 4-bit floats that are packed in pairs, as ours are, and counted singly.
+pub fn is_counted_in_halves(dtype: DLDataType, padded: bool) -> bool {
+    !padded && dtype == DLDataType { code: FLOAT4, bits: 4, lanes: 1 }
 }
 
 /// `padded` says that elements narrower than a byte have a byte each.
 pub fn import_dtype(dtype: DLDataType, padded: bool) -> Result<ScalarType> {
     let DLDataType { code, bits, lanes } = dtype;
     let found = match (code, lanes) {
+        _ if is_counted_in_halves(dtype, padded) => Some(ScalarType::Float4_e2m1fn_x2),
         _ if !padded || bits >= 8 => {
             ScalarType::ALL.iter().copied().find(|&ours| describe(ours) == Some(dtype))
         }

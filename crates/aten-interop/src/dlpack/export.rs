@@ -25,8 +25,8 @@ struct Export<F> {
 /// Exports a tensor in the versioned form, without a copy.
 ///
 /// Until the deleter runs, the memory stays alive and its storage refuses to be resized. Read-only
-/// memory is flagged so. A CUDA tensor is made ready for the legacy default stream, and its deleter
-/// waits for the device, so that the memory is not reused under the consumer's queued work.
+/// memory is flagged so. A CUDA tensor is made ready for the legacy default stream, and after its
+/// deleter our next use or reuse of the memory waits for the consumer's queued work.
 ///
 /// # Errors
 /// The tensor is nested, has its conjugate or negative bit set, is of a dtype or on a device that

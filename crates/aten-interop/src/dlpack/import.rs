@@ -48,6 +48,25 @@ fn flip(tensor: &Tensor, dim: usize) -> Result<Tensor> {
     tensor.index_select(dim as i64, &backwards)
 }
 
+/// Turns a layout of single 4-bit floats into that of their pairs along the last dimension.
+fn count_in_pairs(sizes: &mut [i64], strides: &mut [i64]) -> Result<()> {
+    let last = sizes.len().saturating_sub(1);
+    let splits_bytes = |dim: usize| match dim == last {
+        true => strides[dim] != 1,
+        false => strides[dim] % 2 != 0 && sizes[dim] > 1,
+    };
+    ensure!(
+        sizes.get(last).is_some_and(|size| size % 2 == 0)
+            && (sizes.contains(&0) || !(0..=last).any(splits_bytes)),
+        Shape,
+        "4-bit floats of sizes {sizes:?} and strides {strides:?} do not lie in pairs along the last \
+         dimension; make them contiguous, with an even last size"
+    );
+    sizes[last] /= 2;
+    strides[..last].iter_mut().for_each(|stride| *stride /= 2);
+    Ok(())
+}
+
 /// A view of the same elements with no negative stride, and the dimensions that it has reversed.
 fn adopt<F: Form>(managed: Managed<F>) -> Result<(Tensor, Vec<usize>)> {
     let (content, flags) = managed.content()?;
@@ -62,11 +81,14 @@ fn adopt<F: Form>(managed: Managed<F>) -> Result<(Tensor, Vec<usize>)> {
     ensure!(rank == 0 || !content.shape.is_null(), Shape, "the rank is {rank}, but the shape null");
     // SAFETY: a shape or strides that are not null have `ndim` integers.
     let read = |dims: *mut i64| (0..rank).map(|dim| unsafe { dims.add(dim).read() }).collect();
-    let sizes: Vec<i64> = read(content.shape);
-    let strides: Vec<i64> = match content.strides.is_null() {
+    let mut sizes: Vec<i64> = read(content.shape);
+    let mut strides: Vec<i64> = match content.strides.is_null() {
         true => Strided::contiguous(&sizes)?.strides().to_vec(),
         false => read(content.strides),
     };
+    if dtype::is_counted_in_halves(content.dtype, padded) {
+        count_in_pairs(&mut sizes, &mut strides)?;
+    }
     if let Some(original) = export::original(&managed, &sizes, &strides) {
         return Ok((original, Vec::new()));
     }

@@ -138,6 +138,21 @@ fn a_refused_import_runs_the_deleter_once() {
 }
 
 #[test]
+fn four_bit_floats_that_are_counted_singly_come_as_pairs() {
+    let import = |sizes, strides| {
+        let single = DLDataType { code: 17, bits: 4, lanes: 1 };
+        dlpack::import(produce(sizes, strides, |it| it.dl_tensor.dtype = single).0)
+    };
+    let pairs = import(&[3, 2], &[8, 1]).unwrap();
+    assert_eq!(pairs.dtype(), ScalarType::Float4_e2m1fn_x2);
+    assert_eq!(pairs.view_dtype(ScalarType::Byte).unwrap().to_vec::<u8>().unwrap(), [0, 1, 2]);
+    assert_eq!(import(&[2, 6], &[]).unwrap().strides().unwrap(), [3, 1]);
+    for (sizes, strides) in [(&[][..], &[][..]), (&[3], &[]), (&[2], &[2]), (&[2, 2], &[3, 1])] {
+        assert!(import(sizes, strides).unwrap_err().to_string().contains("pairs"));
+    }
+}
+
+#[test]
 fn an_export_keeps_the_memory_until_it_is_dropped_unconsumed() {
     let (managed, deletions) = produce(&[2], &[], |_| {});
     let export = dlpack::export_legacy(&dlpack::import(managed).unwrap()).unwrap();

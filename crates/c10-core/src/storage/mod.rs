@@ -147,7 +147,13 @@ impl Storage {
     /// Whether the block was adopted with an owner of type `T`. That is how a back end tells its
     /// own kinds of memory, such as pinned host memory.
     pub fn is_owned_by<T: Any>(&self) -> bool {
-        self.0.table.inspect(|data| data.owner::<T>().is_some())
+        self.with_owner(|_: &T| ()).is_some()
+    }
+
+    /// Shows the block's owner, if that is a `T`, to `look`, which must not use this storage.
+    #[doc(hidden)]
+    pub fn with_owner<T: Any, R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+        self.0.table.inspect(|data| data.owner().map(look))
     }
 
     /// Whether both are handles to the same storage.

@@ -15,7 +15,7 @@ namespace {
 
 constexpr Handle FIRST_CONTEXT = 0xc0de00;
 
-bool initialized;
+bool initialized, is_active[DEVICES];
 thread_local uint64_t calls_until_failure;
 thread_local const char* failed_call;
 
@@ -144,6 +144,15 @@ EXPORT Result cuDevicePrimaryCtxRetain(Handle* context, int device) {
   ENTER();
   if (!exists(device)) return INVALID_DEVICE;
   *context = FIRST_CONTEXT + device;
+  counters.contexts += !std::exchange(is_active[device], true);
+  return SUCCESS;
+}
+
+EXPORT Result cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
+  ENTER();
+  if (!exists(device)) return INVALID_DEVICE;
+  *flags = 0;
+  *active = is_active[device];
   return SUCCESS;
 }
 

@@ -1,147 +1,104 @@
-// Modules and launches. A block's threads are coroutines, so that `__syncthreads` works.
-#include "launch.h"
-
-#include <setjmp.h>
-#include <ucontext.h>
-
+// Modules and launches. A thread runs alone up to a barrier, so a missing one gives a wrong answer.
 #include <algorithm>
 #include <cinttypes>
-#include <cstdlib>
-#include <map>
-#include <string>
+#include <cstring>
 
-Dim3 threadIdx, blockIdx, blockDim, gridDim;
+#include "ptx.h"
 
 namespace {
 
 constexpr unsigned MAX_THREADS = 1024, MAX_GRID_X = 0x7fffffff, MAX_GRID_YZ = 65535;
-constexpr size_t MAX_PARAMETER_BYTES = 4096, STACK_BYTES = 64 << 10;
+constexpr size_t MAX_PARAMETER_BYTES = 4096, FINISHED = ~size_t(0);
+
+struct Dim3 {
+  unsigned x, y, z;
+};
 
 struct Module {
   int device;
   std::string ptx;
 };
 
-struct Function {
+struct Kernel {
   int device;
-  const Kernel* kernel;
+  std::unique_ptr<Function> function;
 };
 
-struct Coroutine {
-  jmp_buf resume_point;
-  bool created, at_barrier;
-};
-
-std::map<std::string, Kernel>& kernels() {
-  static auto& kernels = *new std::map<std::string, Kernel>;
-  return kernels;
-}
-
-Function running;
-void* const* running_parameters;
+int running_device;
 Region recent_regions[4];
-Coroutine coroutines[MAX_THREADS];
-Coroutine* running_coroutine;
-jmp_buf scheduler;
 
-// `swapcontext` makes a system call each time, so a context only starts a coroutine.
-void yield() {
-  if (!_setjmp(running_coroutine->resume_point)) _longjmp(scheduler, 1);
-}
+void call(Function& caller, const Call& call);
 
-void coroutine_body() {
-  for (;;) {
-    running.kernel->run(running_parameters);
-    running_coroutine->at_barrier = false;
-    yield();
+// Runs a thread from `start` to its end or a barrier, and gives where it is to go on.
+size_t advance(Function& function, Word* slots, size_t start) {
+  for (const Instruction *first = function.code.data(), *next = first + start;;) {
+    const Instruction& it = *next++;
+    if ((slots[it.guard] & 1) != it.expected) continue;
+    if (it.flow == Instruction::NEXT) it.step(it, slots, function);
+    else if (it.flow == Instruction::BRANCH) next = first + it.number;
+    else if (it.flow == Instruction::CALL) call(function, function.calls[it.number]);
+    else return it.flow == Instruction::BARRIER ? next - first : FINISHED;
   }
 }
 
-void select_thread(unsigned thread) {
-  threadIdx = {thread % blockDim.x, thread / blockDim.x % blockDim.y,
-               thread / blockDim.x / blockDim.y};
-}
-
-// Runs a thread to its next barrier or its end, and says whether that was a barrier.
-bool advance(unsigned thread) {
-  select_thread(thread);
-  running_coroutine = &coroutines[thread];
-  if (!_setjmp(scheduler)) {
-    if (running_coroutine->created) _longjmp(running_coroutine->resume_point, 1);
-    running_coroutine->created = true;
-    static ucontext_t context;
-    getcontext(&context);
-    context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
-    makecontext(&context, coroutine_body, 0);
-    setcontext(&context);
-  }
-  return running_coroutine->at_barrier;
-}
-
-void run_block(unsigned threads) {
-  bool barrier = advance(0);
-  if (!barrier) {
-    running_coroutine = nullptr;
-    for (unsigned thread = 1; thread < threads; ++thread) {
-      select_thread(thread);
-      running.kernel->run(running_parameters);
-    }
-    return;
-  }
-  for (;; barrier = advance(0)) {
-    for (unsigned thread = 1; thread < threads; ++thread) {
-      if (advance(thread) != barrier) violation("only some threads of a block reach a barrier");
-    }
-    if (!barrier) return;
+void pass(Function& to, const std::vector<Parameter>& places, const Function& from,
+          const std::vector<Parameter>& values) {
+  for (size_t at = 0; at < values.size(); ++at) {
+    memcpy(&to.parameters[places.at(at).offset], &from.parameters[values[at].offset], places[at].size);
   }
 }
 
-void run_grid(Function function, Dim3 grid, Dim3 block, void* const* parameters) {
-  running = function;
-  running_parameters = parameters;
-  gridDim = grid;
-  blockDim = block;
+void call(Function& caller, const Call& call) {
+  Function& callee = *call.callee;
+  pass(callee, callee.arguments, caller, call.arguments);
+  advance(callee, callee.slots.data(), 0);
+  pass(caller, call.results, callee, callee.results);
+}
+
+void set(Word* slots, Dim3 value) { slots[0] = value.x, slots[1] = value.y, slots[2] = value.z; }
+
+void run_grid(const Kernel& kernel, Dim3 grid, Dim3 block, const std::vector<char>& parameters) {
+  Function& function = *kernel.function;
+  running_device = kernel.device;
   std::fill(std::begin(recent_regions), std::end(recent_regions), Region{});
-  // Backwards, so that a kernel that counts on the order of its blocks goes wrong.
-  for (blockIdx.z = grid.z; blockIdx.z--;)
-    for (blockIdx.y = grid.y; blockIdx.y--;)
-      for (blockIdx.x = grid.x; blockIdx.x--;) run_block(block.x * block.y * block.z);
-}
+  function.parameters = parameters;
+  set(&function.slots[NTID], block);
+  set(&function.slots[NCTAID], grid);
+  unsigned threads = block.x * block.y * block.z;
+  // Without a barrier, each thread ends before the next starts, and they can share a file.
+  std::vector<std::vector<Word>> files(function.has_barrier ? threads : 1, function.slots);
 
-// The size of each parameter of the entry whose list starts at `position`. One is written as
-// `.param .u64 name` or as `.param .align 8 .b8 name[24]`.
-std::vector<size_t> parameter_sizes(const std::string& ptx, size_t position) {
-  std::string list = ptx.substr(position, ptx.find(')', position) - position);
-  std::vector<size_t> sizes;
-  for (size_t at = 0; (at = list.find(".param .", at)) != std::string::npos; ++at) {
-    bool array = list[at + 8] == 'a';
-    sizes.push_back(array ? atoi(&list[list.find('[', at) + 1]) : atoi(&list[at + 9]) / 8);
-  }
-  return sizes;
+  auto run_block = [&](Dim3 index) {
+    std::fill(function.shared.begin(), function.shared.end(), POISON);
+    for (size_t start = 0, stop = 0; start != FINISHED; start = stop) {
+      for (unsigned thread = 0; thread < threads; ++thread) {
+        Word* slots = files[function.has_barrier ? thread : 0].data();
+        set(slots + TID, {thread % block.x, thread / block.x % block.y, thread / block.x / block.y});
+        set(slots + CTAID, index);
+        size_t reached = advance(function, slots, start);
+        if (thread > 0 && reached != stop) violation("only some threads of a block reach a barrier");
+        stop = reached;
+      }
+    }
+  };
+  // Backwards, so that a kernel that counts on the order of its blocks goes wrong.
+  for (unsigned z = grid.z; z--;)
+    for (unsigned y = grid.y; y--;)
+      for (unsigned x = grid.x; x--;) run_block({x, y, z});
 }
 
 }  // namespace
 
-bool add_kernel(const char* name, Kernel kernel) { return kernels().emplace(name, kernel).second; }
-
-void __syncthreads() {
-  if (!running_coroutine) violation("only some threads of a block reach a barrier");
-  running_coroutine->at_barrier = true;
-  yield();
-}
-
-char* checked_access(Address address, size_t bytes, size_t alignment) {
-  if (address & (alignment - 1)) {
-    violation("%zu bytes at %#" PRIx64 " are misaligned", bytes, address);
-  }
+char* global_access(Address address, size_t bytes) {
+  if (address & (bytes - 1)) violation("%zu bytes at %#" PRIx64 " are misaligned", bytes, address);
   for (const Region& region : recent_regions) {
-    if (address >= region.start && address + bytes <= region.end) {
+    if (address >= region.start && address < region.end && bytes <= region.end - address) {
       return region.bytes + (address - region.start);
     }
   }
   std::copy_backward(recent_regions, std::end(recent_regions) - 1, std::end(recent_regions));
-  recent_regions[0] = region_holding(address, bytes, running.device);
-  return checked_access(address, bytes, alignment);
+  recent_regions[0] = region_holding(address, bytes, running_device);
+  return global_access(address, bytes);
 }
 
 EXPORT Result cuModuleLoadData(Module** module, const char* ptx) {
@@ -158,42 +115,31 @@ EXPORT Result cuModuleUnload(Module* module) {
   return SUCCESS;
 }
 
-// The PTX is not run, but it must have the entry, with the parameters of the host's build.
-EXPORT Result cuModuleGetFunction(Function** function, const Module* module, const char* name) {
+EXPORT Result cuModuleGetFunction(Kernel** kernel, const Module* module, const char* name) {
   ENTER_CONTEXT();
-  size_t entry = module->ptx.find(std::string(".entry ") + name + "(");
-  auto kernel = kernels().find(name);
-  if (entry == std::string::npos || kernel == kernels().end()) return NOT_FOUND;
-  if (parameter_sizes(module->ptx, entry) != kernel->second.parameter_sizes) {
-    violation("the PTX of %s is stale; run `cargo xtask ptx`", name);
-  }
-  *function = new Function{module->device, &kernel->second};
+  auto function = decode(module->ptx, name);
+  if (!function) return NOT_FOUND;
+  *kernel = new Kernel{module->device, std::move(function)};
   return SUCCESS;
 }
 
-EXPORT Result cuLaunchKernel(const Function* function, unsigned grid_x, unsigned grid_y,
-                             unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z,
-                             unsigned shared_bytes, Handle stream, char** parameters,
-                             void** extra) {
+EXPORT Result cuLaunchKernel(const Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                             unsigned block_x, unsigned block_y, unsigned block_z,
+                             unsigned shared_bytes, Handle stream, char** arguments, void** extra) {
   ENTER_CONTEXT();
-  if (function->device != current_device) return INVALID_HANDLE;
+  if (kernel->device != current_device) return INVALID_HANDLE;
   if (shared_bytes != 0 || extra) return NOT_SUPPORTED;
   if (grid_x - 1 >= MAX_GRID_X || grid_y - 1 >= MAX_GRID_YZ || grid_z - 1 >= MAX_GRID_YZ ||
       uint64_t(block_x) * block_y * block_z - 1 >= MAX_THREADS) {
     return INVALID_VALUE;
   }
-  std::vector<std::vector<char>> values;
-  size_t total = 0;
-  for (size_t size : function->kernel->parameter_sizes) {
-    values.emplace_back(*parameters, *parameters + size);
-    ++parameters;
-    total += size;
+  std::vector<char> parameters(kernel->function->parameters.size());
+  for (auto [offset, size] : kernel->function->arguments) {
+    if (offset + size > MAX_PARAMETER_BYTES) return INVALID_VALUE;
+    memcpy(&parameters[offset], *arguments++, size);
   }
-  if (total > MAX_PARAMETER_BYTES) return INVALID_VALUE;
   ++counters.launches;
-  return enqueue(stream, [=, function = *function]() mutable {
-    std::vector<void*> pointers;
-    for (auto& value : values) pointers.push_back(value.data());
-    run_grid(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, pointers.data());
+  return enqueue(stream, [=] {
+    run_grid(*kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, parameters);
   });
 }

@@ -15,7 +15,6 @@ constexpr int PINNED = DEVICES;
 constexpr size_t CAPACITY = size_t(16) << 30;
 constexpr size_t SPARSE_ABOVE = size_t(256) << 20;
 constexpr size_t ALIGNMENT = 256;
-constexpr int POISON = 0xa5;
 
 struct Allocation {
   size_t size;
@@ -125,6 +124,22 @@ EXPORT Result cuMemHostAlloc(Address* address, size_t size, unsigned) {
 EXPORT Result cuMemFreeHost(Address address) {
   ENTER_CONTEXT();
   return release(address, PINNED);
+}
+
+EXPORT Result cuMemHostRegister_v2(char* bytes, size_t size, unsigned) {
+  ENTER_CONTEXT();
+  if (!allocations.emplace(Address(bytes), Allocation{size, bytes, PINNED}).second) {
+    return INVALID_VALUE;
+  }
+  ++counters.live_objects;
+  return SUCCESS;
+}
+
+EXPORT Result cuMemHostUnregister(Address address) {
+  ENTER_CONTEXT();
+  if (allocations.erase(address) == 0) return INVALID_VALUE;
+  --counters.live_objects;
+  return SUCCESS;
 }
 
 EXPORT Result cuMemsetD8Async(Address dst, unsigned char value, size_t size, Handle stream) {

@@ -28,9 +28,11 @@ using Handle = uintptr_t;
 
 constexpr int DEVICES = 2;
 constexpr int NO_DEVICE = -1;
+// Each byte of memory and of registers that nobody has written.
+constexpr int POISON = 0xa5;
 
 struct Counters {
-  uint64_t live_objects, allocations, launches, host_waits;
+  uint64_t live_objects, allocations, launches, host_waits, contexts;
 };
 
 // Device memory `[start, end)`, and where the host keeps it.

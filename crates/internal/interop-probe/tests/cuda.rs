@@ -86,17 +86,40 @@ fn the_consumer_s_stream_waits_for_our_work() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn the_deleter_waits_for_the_consumer_s_work() -> Result<()> {
-    let Some(_session) = session() else { return Ok(()) };
-    let tensor = zeros()?;
-    let (content, managed) = content(dlpack::export(&tensor)?);
-    // SAFETY: `tensor` keeps four integers there.
+/// Lends `tensor` to a consumer who queues a fill with 3 on a stream that we never hear of.
+fn lend_to_be_filled(tensor: &Tensor) -> Result<(Managed, Tensor)> {
+    let (content, managed) = content(dlpack::export(tensor)?);
+    // SAFETY: the cache keeps four integers there.
     let theirs =
         unsafe { Tensor::from_blob(content.data.cast(), [4], None, ScalarType::Int, GPU, ()) }?;
     on(&Stream::new(GPU)?, || theirs.fill_(3))?;
+    Ok((managed, theirs))
+}
+
+#[test]
+fn our_next_use_after_the_deleter_waits_for_the_consumer_s_work() -> Result<()> {
+    let Some(_session) = session() else { return Ok(()) };
+    let tensor = zeros()?;
+    let (managed, _theirs) = lend_to_be_filled(&tensor)?;
     drop(managed);
     assert_eq!(on(&Stream::new(GPU)?, || tensor.to_vec::<i32>())?, [3; 4]);
+    Ok(())
+}
+
+#[test]
+fn the_deleter_leaves_the_driver_alone_and_the_memory_is_reused_only_later() -> Result<()> {
+    let Some((Driver::StandIn(standin), _turn)) = session() else { return Ok(()) };
+    let (managed, theirs) = lend_to_be_filled(&zeros()?)?;
+    standin.fail_call(100);
+    drop(managed);
+    assert_eq!(standin.fail_call(0), 100);
+
+    let next = Tensor::zeros([4], ScalarType::Int, GPU)?;
+    assert_eq!(next.to_vec::<i32>()?, [0; 4]);
+    assert_eq!((theirs.to_vec::<i32>()?, next.to_vec::<i32>()?), (vec![3; 4], vec![0; 4]));
+    drop(next);
+    cuda::empty_cache()?;
+    assert_eq!(cuda::memory_stats(GPU)?.reserved_bytes, 0);
     Ok(())
 }
 

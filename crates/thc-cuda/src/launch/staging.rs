@@ -21,7 +21,7 @@ impl<'a> Scratch<'a> {
     /// Queues a copy of the `bytes` that `write` stores through its argument, which is aligned to
     /// 16. The scratch memory must be that long.
     pub fn upload(&self, bytes: usize, write: impl FnOnce(*mut u8)) -> Result<()> {
-        let host = Block::pinned(self.stream.context(), bytes)?;
+        let host = Block::pinned(Some(self.stream.context()), bytes)?;
         write(host.host_pointer());
         // SAFETY: both blocks are long enough, and neither is reused before the stream is done.
         self.stream.submit(|on| unsafe {
@@ -33,7 +33,7 @@ impl<'a> Scratch<'a> {
 
     /// Waits for the stream, and gives the first word.
     pub fn first_word(&self) -> Result<u32> {
-        let host = Block::pinned(self.stream.context(), size_of::<u32>())?;
+        let host = Block::pinned(Some(self.stream.context()), size_of::<u32>())?;
         let word = host.host_pointer().cast::<u32>();
         // SAFETY: every block has room for a word, and neither is reused before the copy is done.
         self.stream.submit(|on| unsafe {

@@ -69,7 +69,8 @@ unsafe impl Allocator for CudaAllocator {
 }
 
 /// The caching allocator of page-locked host memory. Transfers to and from such memory do not block
-/// the host. Its storages are on the CPU, and work like any other.
+/// the host. Its storages are on the CPU, and work like any other. It starts no device: memory
+/// from before one is in use is locked when the first starts.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "CachingHostAllocator")]
 #[allow(clippy::exhaustive_structs, reason = "its state is the process's")]
@@ -98,7 +99,7 @@ unsafe impl Allocator for PinnedAllocator {
 
     unsafe fn allocate_uninit(&self, device: Device, nbytes: usize) -> Result<DataPtr> {
         ensure!(device.is_cpu(), Device, "only host memory can be pinned, not that of {device}");
-        let block = Block::pinned(Context::of(Device::CUDA)?, nbytes)?;
+        let block = Block::pinned(Context::any_active()?, nbytes)?;
         let pointer = block.host_pointer();
         // SAFETY: the block is ours until it is dropped, and the caller will write all of it.
         Ok(unsafe { DataPtr::from_raw(pointer, nbytes, device, PinnedMemory { _block: block }) })

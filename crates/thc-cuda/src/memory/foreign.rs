@@ -7,6 +7,7 @@ use std::ptr;
 use c10_core::{DataPtr, Device, Fence, Lease, Region, Result, ScalarType, Storage, ensure};
 
 use super::{Access, Memory, Usage};
+use crate::context::Context;
 use crate::uses::Uses;
 use crate::{Stream, check_device, synchronize};
 
@@ -19,8 +20,10 @@ pub(crate) struct Foreign {
 
 impl Drop for Foreign {
     fn drop(&mut self) {
-        let mut uses = self.usage.take();
-        let over = uses.try_for_each(|mut mark| mark.event().and_then(Fence::wait));
+        let over =
+            self.usage.unknown_streams().map_or(Ok(()), Context::synchronize).and_then(|()| {
+                self.usage.take().try_for_each(|mut mark| mark.event().and_then(Fence::wait))
+            });
         // Work that cannot be waited for may still run, so its memory must stay.
         if over.or_else(|_| synchronize(self.device)).is_err() {
             std::mem::forget(self.owner.take());
@@ -85,6 +88,20 @@ pub unsafe fn record_raw_stream(storage: &Storage, stream: *mut c_void) -> Resul
             Uses::begin([(memory, Access::Write)], stream).map(drop)
         })
     }
+}
+
+/// Like [`record_raw_stream`], for work on streams that are not known or no longer exist.
+///
+/// It leaves the driver alone, and so may be called while somebody captures a graph. The host waits
+/// for the whole device later: when we next use the storage, or need its memory for another. Only for
+/// memory that is neither ours nor adopted, and has no record of uses, does it wait now.
+///
+/// # Errors
+/// The storage is not on a CUDA device, or the driver fails.
+pub fn record_unknown_streams(storage: &Storage) -> Result<()> {
+    let context = Context::of(storage.device())?;
+    let noted = storage.with_owner(|it: &Memory| it.usage().record_unknown_streams(context));
+    if noted.is_none() && storage.nbytes() > 0 { context.synchronize() } else { Ok(()) }
 }
 
 /// # Safety

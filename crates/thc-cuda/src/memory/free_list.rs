@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::context::Context;
+use super::segment::Segment;
 use crate::stream::Mark;
 
 const MIB: u64 = 1 << 20;
@@ -14,13 +14,21 @@ pub(super) const GRANULE: u64 = 512;
 pub(super) struct Class {
     /// The id of the stream that may reuse the block at once, or 0 for none.
     pub stream: u64,
-    /// Small blocks are kept apart, so that they do not fragment large segments.
-    pub small: bool,
+    pub fit: Fit,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    /// These are kept apart, so that they do not fragment large segments.
+    Small,
+    Large,
+    /// The block is its whole segment, and is not reused.
+    Exact,
 }
 
 impl Class {
     pub fn of(size: u64, stream: u64) -> Self {
-        Self { stream, small: size <= MIB }
+        Self { stream, fit: if size <= MIB { Fit::Small } else { Fit::Large } }
     }
 }
 
@@ -31,14 +39,6 @@ pub(super) fn segment_size(size: u64) -> u64 {
         _ if size < 10 * MIB => 20 * MIB,
         _ => size.next_multiple_of(2 * MIB),
     }
-}
-
-/// One allocation from the driver.
-#[derive(Clone, Copy)]
-pub(super) struct Segment {
-    pub context: &'static Context,
-    pub address: u64,
-    pub size: u64,
 }
 
 /// A part of a segment.
@@ -87,7 +87,7 @@ impl FreeList {
     /// Cuts `span` down to `size` bytes and keeps the rest, unless that would be of no use.
     pub fn trim(&mut self, mut span: Span, size: u64) -> Span {
         let rest = span.size - size;
-        if rest > if span.class.small { 0 } else { MIB } {
+        if rest > if span.class.fit == Fit::Small { 0 } else { MIB } {
             self.add(Span { address: span.address + size, size: rest, ..span.clone() });
             span.size = size;
         }

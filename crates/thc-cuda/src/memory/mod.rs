@@ -1,15 +1,17 @@
 //! Cached device memory and pinned host memory.
 
 mod allocator;
+pub(crate) mod early;
 mod foreign;
 mod free_list;
 mod pool;
+mod segment;
 mod usage;
 
 pub(crate) use allocator::Memory;
 pub use allocator::{CudaAllocator, PinnedAllocator, is_pinned};
 use c10_core::{Device, Result};
-pub use foreign::{adopt, record_raw_stream, wait_on_raw_stream};
+pub use foreign::{adopt, record_raw_stream, record_unknown_streams, wait_on_raw_stream};
 pub(crate) use pool::{Block, Pool};
 pub(crate) use usage::{Access, Usage};
 
@@ -77,6 +79,15 @@ pub fn mem_get_info(device: Device) -> Result<(usize, usize)> {
 pub fn set_memory_limit(device: Device, bytes: Option<u64>) -> Result<()> {
     Context::of(device)?.pool.set_limit(bytes);
     Ok(())
+}
+
+/// Turns caching off or on again, for all devices and for pinned memory.
+///
+/// Without it each storage is one allocation of exactly its size, so that `compute-sanitizer` sees a
+/// kernel that leaves it. That is much slower, and is for tests.
+#[doc(alias = "PYTORCH_NO_CUDA_MEMORY_CACHING")]
+pub fn set_memory_caching(is_on: bool) {
+    pool::IS_CACHING.store(is_on, std::sync::atomic::Ordering::Relaxed);
 }
 
 /// Gives the cached memory of all devices, and the cached pinned memory, back to the driver. It

@@ -2,37 +2,37 @@
 
 use std::collections::VecDeque;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use c10_core::{Error, ErrorKind, Result};
 use parking_lot::Mutex;
 
-use super::free_list::{Class, FreeList, GRANULE, Segment, Span, segment_size};
+use super::free_list::{Class, Fit, FreeList, GRANULE, Span, segment_size};
+use super::segment::{Segment, Source};
 use super::{Access, MemoryStats, Usage};
 use crate::Stream;
 use crate::context::Context;
-use crate::driver::call;
 use crate::stream::Mark;
 
 /// Larger requests are refused unasked, which keeps the rounding from overflowing.
 const LARGEST_REQUEST: u64 = 1 << 60;
 
-pub(super) static PINNED: Pool = Pool::new(Place::Pinned);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    Device,
-    Pinned,
-}
+pub(super) static PINNED: Pool = Pool::new();
+pub(super) static IS_CACHING: AtomicBool = AtomicBool::new(true);
 
 pub(crate) struct Pool {
-    place: Place,
     state: Mutex<State>,
 }
+
+/// A block, and the ends of its uses on other streams than its own.
+type Dropped = (Span, Vec<Mark>);
 
 struct State {
     free: FreeList,
     /// Dropped blocks that streams other than their own may still use, oldest first.
-    waiting: VecDeque<(Span, Vec<Mark>)>,
+    waiting: VecDeque<Dropped>,
+    /// Dropped blocks that any stream of the context may still use.
+    returned: Option<(&'static Context, Vec<Dropped>)>,
     stats: MemoryStats,
 }
 
@@ -46,12 +46,12 @@ pub(crate) struct Block {
 impl Block {
     /// Device memory that `stream` can use at once. Its contents are unspecified.
     pub fn on(stream: &Stream, bytes: usize) -> Result<Self> {
-        stream.context().pool.allocate(stream.context(), stream.id(), bytes)
+        stream.context().pool.allocate(Source::Device(stream.context()), stream.id(), bytes)
     }
 
     /// Pinned host memory that the host can use at once. Its contents are unspecified.
-    pub fn pinned(context: &'static Context, bytes: usize) -> Result<Self> {
-        PINNED.allocate(context, 0, bytes)
+    pub fn pinned(context: Option<&'static Context>, bytes: usize) -> Result<Self> {
+        PINNED.allocate(context.map_or(Source::Early, Source::Pinned), 0, bytes)
     }
 
     pub fn address(&self) -> u64 {
@@ -76,7 +76,9 @@ impl Drop for Block {
         }
         let mut state = self.pool.state.lock();
         state.stats.allocated_bytes -= span.size;
-        if others.is_empty() {
+        if let Some(context) = self.usage.unknown_streams() {
+            state.returned.get_or_insert((context, Vec::new())).1.push((span, others));
+        } else if others.is_empty() {
             state.free.give(span);
         } else {
             state.waiting.push_back((span, others));
@@ -85,14 +87,14 @@ impl Drop for Block {
 }
 
 impl Pool {
-    pub const fn device() -> Self {
-        Self::new(Place::Device)
-    }
-
-    const fn new(place: Place) -> Self {
-        let state =
-            State { free: FreeList::new(), waiting: VecDeque::new(), stats: MemoryStats::ZERO };
-        Self { place, state: Mutex::new(state) }
+    pub const fn new() -> Self {
+        let state = State {
+            free: FreeList::new(),
+            waiting: VecDeque::new(),
+            returned: None,
+            stats: MemoryStats::ZERO,
+        };
+        Self { state: Mutex::new(state) }
     }
 
     pub fn stats(&self) -> MemoryStats {
@@ -104,27 +106,18 @@ impl Pool {
     }
 
     pub fn empty_cache(&self) -> Result<()> {
-        self.release_unused(&mut self.state.lock())
+        self.state.lock().release_unused()
     }
 
-    fn allocate(
-        &'static self,
-        context: &'static Context,
-        stream: u64,
-        bytes: usize,
-    ) -> Result<Block> {
+    fn allocate(&'static self, source: Source, stream: u64, bytes: usize) -> Result<Block> {
         let mut state = self.state.lock();
-        if bytes as u64 > LARGEST_REQUEST {
-            return Err(self.out_of_memory(context, bytes, &state.stats));
-        }
-        let size = (bytes as u64).max(1).next_multiple_of(GRANULE);
-        let class = Class::of(size, stream);
-        state.collect_oldest();
-        let found = match state.free.take(class, size) {
-            None => self.replenish(&mut state, context, class, size)?,
-            cached => cached,
+        let size = (bytes as u64).max(1);
+        let found = match IS_CACHING.load(Ordering::Relaxed) {
+            _ if size > LARGEST_REQUEST => None,
+            true => state.cached(source, stream, size.next_multiple_of(GRANULE))?,
+            false => state.exact(source, stream, size)?,
         };
-        let mut span = found.ok_or_else(|| self.out_of_memory(context, bytes, &state.stats))?;
+        let mut span = found.ok_or_else(|| out_of_memory(source, bytes, &state.stats))?;
         let stats = &mut state.stats;
         stats.allocated_bytes += span.size;
         stats.peak_allocated_bytes = stats.peak_allocated_bytes.max(stats.allocated_bytes);
@@ -134,105 +127,110 @@ impl Pool {
         usage.record(span.last_use.take(), Access::Write);
         Ok(Block { pool: self, span, usage })
     }
+}
+
+#[cold]
+fn out_of_memory(source: Source, bytes: usize, stats: &MemoryStats) -> Error {
+    let place = match source {
+        Source::Device(context) => context.device().to_string(),
+        Source::Pinned(_) | Source::Early => "pinned host memory".to_owned(),
+    };
+    let (allocated, reserved) = (stats.allocated_bytes, stats.reserved_bytes);
+    let limit = stats.limit.map(|limit| format!(", of a limit of {limit}")).unwrap_or_default();
+    let message = format!(
+        "{place} has no room for {bytes} bytes: {allocated} are allocated and {reserved} \
+         reserved{limit}; drop some tensors or use smaller ones"
+    );
+    Error::new(ErrorKind::OutOfMemory, message)
+}
+
+impl State {
+    fn cached(&mut self, source: Source, stream: u64, size: u64) -> Result<Option<Span>> {
+        let class = Class::of(size, stream);
+        self.collect_oldest();
+        match self.free.take(class, size) {
+            None => self.replenish(source, class, size),
+            cached => Ok(cached),
+        }
+    }
 
     /// Finds a span when the class has none, at ever greater cost.
     #[cold]
-    fn replenish(
-        &self,
-        state: &mut State,
-        context: &'static Context,
-        class: Class,
-        size: u64,
-    ) -> Result<Option<Span>> {
-        state.collect_all();
-        if let Some(span) = state.free.take(class, size).or_else(|| state.adopt(class, size)) {
+    fn replenish(&mut self, source: Source, class: Class, size: u64) -> Result<Option<Span>> {
+        self.take_back_returned()?;
+        self.collect_all();
+        if let Some(span) = self.free.take(class, size).or_else(|| self.adopt(class, size)) {
             return Ok(Some(span));
         }
-        let mut segment = self.reserve(&mut state.stats, context, segment_size(size))?;
+        let mut segment = self.reserve(source, segment_size(size))?;
         if segment.is_none() {
-            self.release_unused(state)?;
-            if let Some(span) = state.free.take(class, size) {
+            self.release_unused()?;
+            if let Some(span) = self.free.take(class, size) {
                 return Ok(Some(span));
             }
-            segment = self.reserve(&mut state.stats, context, size)?;
+            segment = self.reserve(source, size)?;
         }
-        Ok(segment.map(|segment| state.free.trim(Span::whole(segment, class), size)))
+        Ok(segment.map(|segment| self.free.trim(Span::whole(segment, class), size)))
+    }
+
+    /// A segment of its own, after freeing those that are idle.
+    #[cold]
+    fn exact(&mut self, source: Source, stream: u64, size: u64) -> Result<Option<Span>> {
+        self.take_back_returned()?;
+        self.collect_all();
+        self.free_unused(|mark| Ok(mark.is_done()))?;
+        let mut segment = self.reserve(source, size)?;
+        if segment.is_none() {
+            self.release_unused()?;
+            segment = self.reserve(source, size)?;
+        }
+        Ok(segment.map(|segment| Span::whole(segment, Class { stream, fit: Fit::Exact })))
     }
 
     /// A new segment, or `None` if the limit or the driver says that there is no room.
-    fn reserve(
-        &self,
-        stats: &mut MemoryStats,
-        context: &'static Context,
-        size: u64,
-    ) -> Result<Option<Segment>> {
-        let allowed = stats.limit.is_none_or(|limit| stats.reserved_bytes + size <= limit);
-        let Some(bytes) = usize::try_from(size).ok().filter(|_| allowed) else { return Ok(None) };
-        let (mut address, mut host) = (0, ptr::null_mut());
-        // SAFETY: a context is current, and the pointers are to locals.
-        let outcome = context.scope(|| unsafe {
-            match self.place {
-                Place::Device => call!(cuMemAlloc_v2(&raw mut address, bytes)),
-                // No flags: write-combined memory is very slow for the host to read.
-                Place::Pinned => call!(cuMemHostAlloc(&raw mut host, bytes, 0)),
-            }
-        });
-        match outcome {
-            Err(error) if error.kind() == ErrorKind::OutOfMemory => return Ok(None),
-            outcome => outcome?,
+    fn reserve(&mut self, source: Source, size: u64) -> Result<Option<Segment>> {
+        let stats = &mut self.stats;
+        if stats.limit.is_some_and(|limit| stats.reserved_bytes + size > limit) {
+            return Ok(None);
         }
-        if self.place == Place::Pinned {
-            address = host.expose_provenance() as u64;
-        }
-        stats.reserved_bytes += size;
-        stats.driver_allocations += 1;
-        Ok(Some(Segment { context, address, size }))
+        Ok(Segment::new(source, size)?.inspect(|_| {
+            stats.reserved_bytes += size;
+            stats.driver_allocations += 1;
+        }))
     }
 
     /// Waits for the work on dropped blocks, and frees each segment that holds no live one.
-    fn release_unused(&self, state: &mut State) -> Result<()> {
-        while let Some((_, marks)) = state.waiting.front_mut() {
+    fn release_unused(&mut self) -> Result<()> {
+        self.take_back_returned()?;
+        while let Some((_, marks)) = self.waiting.front_mut() {
             marks.iter_mut().try_for_each(|mark| mark.event()?.synchronize())?;
-            state.collect_oldest();
+            self.collect_oldest();
         }
+        self.free_unused(|mark| mark.event()?.synchronize().map(|()| true))
+    }
+
+    fn free_unused(&mut self, is_over: fn(&mut Mark) -> Result<bool>) -> Result<()> {
         let mut unused = Vec::new();
-        for span in state.free.unused_segments() {
-            span.last_use.iter_mut().try_for_each(|mark| mark.event()?.synchronize())?;
-            unused.push(span.segment);
+        for span in self.free.unused_segments() {
+            if span.last_use.as_mut().map_or(Ok(true), is_over)? {
+                unused.push(span.segment);
+            }
         }
-        for Segment { context, address, size } in unused {
-            // SAFETY: the segment came from the matching call, and nothing uses it any more.
-            context.scope(|| unsafe {
-                match self.place {
-                    Place::Device => call!(cuMemFree_v2(address)),
-                    Place::Pinned => {
-                        call!(cuMemFreeHost(ptr::with_exposed_provenance_mut(address as usize)))
-                    }
-                }
-            })?;
-            state.free.remove(address);
-            state.stats.reserved_bytes -= size;
+        for segment in unused {
+            // SAFETY: it holds no block, its last use is over, and it leaves the list.
+            unsafe { segment.free() }?;
+            self.free.remove(segment.address);
+            self.stats.reserved_bytes -= segment.size;
         }
         Ok(())
     }
 
-    #[cold]
-    fn out_of_memory(&self, context: &Context, bytes: usize, stats: &MemoryStats) -> Error {
-        let place = match self.place {
-            Place::Device => context.device().to_string(),
-            Place::Pinned => "pinned host memory".to_owned(),
-        };
-        let (allocated, reserved) = (stats.allocated_bytes, stats.reserved_bytes);
-        let limit = stats.limit.map(|limit| format!(", of a limit of {limit}")).unwrap_or_default();
-        let message = format!(
-            "{place} has no room for {bytes} bytes: {allocated} are allocated and {reserved} \
-             reserved{limit}; drop some tensors or use smaller ones"
-        );
-        Error::new(ErrorKind::OutOfMemory, message)
+    fn take_back_returned(&mut self) -> Result<()> {
+        self.returned.iter().try_for_each(|(context, _)| context.synchronize())?;
+        self.waiting.extend(self.returned.take().into_iter().flat_map(|(_, blocks)| blocks));
+        Ok(())
     }
-}
 
-impl State {
     /// Frees waiting blocks up to the first that is still in use, which takes one query as a rule.
     fn collect_oldest(&mut self) {
         while self.waiting.front_mut().is_some_and(|(_, marks)| all_done(marks)) {
@@ -252,7 +250,7 @@ impl State {
 
     /// Moves an idle segment over from another stream, which may well be gone.
     fn adopt(&mut self, class: Class, size: u64) -> Option<Span> {
-        let suits = |span: &&mut Span| span.class.small == class.small && span.size >= size;
+        let suits = |span: &&mut Span| span.class.fit == class.fit && span.size >= size;
         let idle = self
             .free
             .unused_segments()

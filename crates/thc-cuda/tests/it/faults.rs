@@ -17,7 +17,9 @@ const CHILD: &str = "THC_TEST_FAILING_CALL";
 /// Makes every kind of driver call, starting with no stream but the default one.
 fn scenario() -> Result<()> {
     thc_cuda::device_name(GPU)?;
+    drop(pinned(&[0u8])?);
     thc_cuda::mem_get_info(GPU)?;
+    thc_cuda::empty_cache()?;
     let (source, mut x) = (pinned(&[1i16, 2, 3, 4])?, ints(4)?);
     copy(&x, &source)?;
     source.write::<i16>()?.fill(0);
@@ -77,7 +79,31 @@ fn each_driver_call_fails_in_turn() -> Result<()> {
     };
     let failed: BTreeSet<_> = (1..).map(fail).take_while(|name| name != "none").collect();
     // All that the library calls, but for the two that describe an error.
-    assert_eq!(failed.len(), 33, "{failed:?}");
+    assert_eq!(failed.len(), 36, "{failed:?}");
+    Ok(())
+}
+
+#[test]
+fn a_process_that_uses_the_second_device_starts_no_other() -> Result<()> {
+    let Some(Driver::StandIn(standin)) = cuda_standin::install() else {
+        skip::<()>("only the stand-in counts contexts");
+        return Ok(());
+    };
+    if env::var_os(CHILD).is_none() {
+        let child = this_test().env(CHILD, "0").output().unwrap();
+        assert!(child.status.success(), "{child:?}");
+        return Ok(());
+    }
+    thc_cuda::device_name(GPU)?;
+    let early = pinned(&[1i32, 2])?;
+    assert_eq!(standin.counters().contexts, 0);
+
+    let on_device = upload(&[3i32, 4], OTHER_GPU)?;
+    let (_late, waits) = (pinned(&[0u8; 2 << 20])?, standin.counters().host_waits);
+    copy(&early, &on_device)?;
+    // A download into memory that is not locked would have waited.
+    assert_eq!((standin.counters().contexts, standin.counters().host_waits), (1, waits));
+    assert_eq!(*early.read::<i32>()?, [3, 4]);
     Ok(())
 }
 

@@ -146,7 +146,7 @@ fn permuted(sizes: &[i64], order: &[i64]) -> Result<(Strided, Strided)> {
 
 #[test]
 fn every_kind_of_copy() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let layouts = [
         permuted(&[], &[])?,
         permuted(&[1100], &[0])?,
@@ -174,7 +174,7 @@ fn every_kind_of_copy() -> Result<()> {
 
 #[test]
 fn long_runs_and_dimensions_beyond_the_grid_limit() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let (bench, odd) = (Bench::new(false)?, Strided::contiguous(&[(1 << 18) + 7])?);
     bench.check_copy((Float, Byte), &odd, &odd)?;
     bench.check_fill(Half, &odd)?;
@@ -200,7 +200,7 @@ fn any_layout(sizes: Vec<i64>) -> impl Strategy<Value = Strided> {
 
 #[test]
 fn random_layouts_dtypes_and_misalignments() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let size = prop::sample::select(&[1, 2, 3, 3, 4, 5, 16, 16, 20, 33, 64, 70][..]);
     let sizes = prop::collection::vec(size, 0..5);
     let sizes = sizes.prop_filter("small", |sizes| sizes.iter().product::<i64>() < 3000);
@@ -221,7 +221,7 @@ fn random_layouts_dtypes_and_misalignments() -> Result<()> {
 
 #[test]
 fn gathers_and_scatters_are_one_launch_and_the_last_index_wins() -> Result<()> {
-    let session = session!();
+    let session = session!().exact();
     let launches = || session.standin.map(|standin| standin.counters().launches);
     let indices = [4, 0, 4, 2];
     for bench in Bench::both()? {
@@ -259,7 +259,7 @@ fn gathers_and_scatters_are_one_launch_and_the_last_index_wins() -> Result<()> {
 
 #[test]
 fn indices_on_the_device_that_are_out_of_range_are_skipped() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let (bench, indices) = (Bench::new(false)?, upload(&[3i64, -1, 4, 0, 1 << 32], GPU)?);
     let plan = IndexPlan::gather(&Strided::contiguous(&[5])?, &Strided::contiguous(&[4])?, 0)?;
     bench.check((Float, Float), &[(0, 3), (3, 0)], |dst, src, on| {
@@ -271,7 +271,7 @@ fn indices_on_the_device_that_are_out_of_range_are_skipped() -> Result<()> {
 
 #[test]
 fn tables_outlive_the_call_that_queues_their_kernel() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let ((a, b), source) = (two_streams()?, upload(&[10, 11, 12], GPU)?);
     let results = [ints(1)?, ints(1)?, ints(1)?];
     let plan = IndexPlan::gather(results[0].strided()?, source.strided()?, 0)?;
@@ -289,7 +289,7 @@ fn tables_outlive_the_call_that_queues_their_kernel() -> Result<()> {
 
 #[test]
 fn many_uneven_segments_are_one_launch() -> Result<()> {
-    let session = session!();
+    let session = session!().exact();
     let launches = || session.standin.map(|standin| standin.counters().launches);
     for mut bench in Bench::both()? {
         for (pair, width, skew) in
@@ -327,7 +327,7 @@ fn many_uneven_segments_are_one_launch() -> Result<()> {
 
 #[test]
 fn a_ragged_batch_is_padded() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let batch = NestedLayout::from_lengths(&[1, 0, 2], &[])?;
     let plan = aten_nested::plan::pad(&Strided::contiguous(&[3, 2])?, &batch, PadSide::Left)?;
     let moves = [(0, 9), (1, 0), (2, 9), (3, 9), (4, 1), (5, 2)];
@@ -339,7 +339,7 @@ fn a_ragged_batch_is_padded() -> Result<()> {
 
 #[test]
 fn positions_beyond_32_bits_are_read_and_compared() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let Some(bench) = Bench::both()?.into_iter().find(|bench| bench.far) else { return Ok(()) };
     let spread = view(&bench.memory, &[9], &[1 << 29], 3);
     let values = upload(&Vec::from_iter(1..=9u8), GPU)?;
@@ -370,7 +370,7 @@ fn positions_beyond_32_bits_are_read_and_compared() -> Result<()> {
 
 #[test]
 fn a_plan_without_elements_launches_nothing() -> Result<()> {
-    let session = session!();
+    let session = session!().exact();
     let (stream, nowhere) = (Stream::current(GPU)?, Buffer::new(0, Float));
     let (none, counters) =
         (Strided::contiguous(&[3, 0])?, || session.standin.map(|s| s.counters()));
@@ -386,4 +386,18 @@ fn a_plan_without_elements_launches_nothing() -> Result<()> {
     }
     assert_eq!(counters(), before);
     Ok(())
+}
+
+#[test]
+fn bytes_become_floats_sixteen_bytes_at_a_time() {
+    let ptx =
+        [include_str!("../../kernels/strided.ptx"), include_str!("../../kernels/transpose.ptx")];
+    let entries = ptx.iter().flat_map(|module| module.split(".entry "));
+    let stores = entries.filter_map(|text| {
+        let name = text.split_once('(')?.0;
+        let is_packed = name.contains("u8_f32") && !name.starts_with("strided");
+        is_packed.then(|| (name, text.contains("st.global.v4")))
+    });
+    let stores: Vec<_> = stores.collect();
+    assert!(stores.len() >= 4 && stores.iter().all(|&(_, is_wide)| is_wide), "{stores:?}");
 }

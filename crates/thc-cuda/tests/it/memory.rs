@@ -103,3 +103,15 @@ fn an_absent_device_is_an_error() -> Result<()> {
     assert!(!thc_cuda::device_name(GPU)?.is_empty());
     Ok(())
 }
+
+#[test]
+fn without_caching_a_storage_is_one_exact_allocation() -> Result<()> {
+    let _session = session!().exact();
+    let both = [bytes(1)?, bytes(513)?];
+    assert_eq!(memory_stats(GPU)?.reserved_bytes, 514);
+    drop(both);
+    thc_cuda::synchronize(GPU)?;
+    let _next = bytes(7)?;
+    assert_eq!(memory_stats(GPU)?.reserved_bytes, 7);
+    Ok(())
+}

@@ -25,9 +25,16 @@ impl Session {
         if thc_cuda::device_count() < devices {
             return skip("it needs a second device");
         }
+        thc_cuda::set_memory_caching(true);
         thc_cuda::empty_cache().unwrap();
         let standin = if let Driver::StandIn(standin) = driver { Some(standin) } else { None };
         Some(Self { standin, _alone })
+    }
+
+    /// Makes each storage an allocation of its exact size, so that an access beyond one is caught.
+    pub fn exact(self) -> Self {
+        thc_cuda::set_memory_caching(false);
+        self
     }
 }
 

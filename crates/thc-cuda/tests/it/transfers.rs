@@ -7,7 +7,7 @@ use crate::support::*;
 
 #[test]
 fn pinned_memory_is_leased_until_its_transfer_ends() -> Result<()> {
-    let session = session!();
+    let session = session!().exact();
     let (source, target, x) = (pinned(&[1; 4])?, pinned(&[0; 4])?, ints(4)?);
     assert!(thc_cuda::is_pinned(source.storage()?) && !thc_cuda::is_pinned(x.storage()?));
     let host_waits = || session.standin.map(|standin| standin.counters().host_waits);
@@ -27,7 +27,7 @@ fn pinned_memory_is_leased_until_its_transfer_ends() -> Result<()> {
 
 #[test]
 fn a_download_waits_for_a_write_and_an_upload_for_a_read() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let (stream, x, y) = (Stream::new(GPU)?, ints(2)?, ints(2)?);
     fill(&x, 1, &stream)?;
     assert_eq!(download::<i32>(&x)?, [1; 2]);
@@ -39,7 +39,7 @@ fn a_download_waits_for_a_write_and_an_upload_for_a_read() -> Result<()> {
 
 #[test]
 fn host_layouts_with_gaps_offsets_and_repeats() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let (source, x) = (host((0..12i16).collect())?, empty(&[2, 3], ScalarType::Float, GPU)?);
     copy(&x, &view(&source, &[2, 3], &[0, 2], 5))?;
     assert_eq!(download::<f32>(&x)?, [5., 7., 9., 5., 7., 9.]);
@@ -77,7 +77,7 @@ fn between_devices_both_sides_are_ordered() -> Result<()> {
 
 #[test]
 fn a_refused_copy_changes_nothing() -> Result<()> {
-    let _session = session!();
+    let _session = session!().exact();
     let x = upload(&[1, 2, 3, 4], GPU)?;
     let opaque = empty(&[4], ScalarType::Bits8, GPU)?;
     let version = || x.version_counter().map(|counter| counter.get());

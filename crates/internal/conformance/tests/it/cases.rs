@@ -71,7 +71,9 @@ suites! {
 #[cfg(feature = "cuda")]
 mod on_cuda {
     fn replay_suite(suite: &str, count: usize) {
-        if cuda_standin::install().is_some() {
+        if let Some(driver) = cuda_standin::install() {
+            // Exact allocations let the stand-in check bounds. A real driver takes too long over them.
+            aten_native::cuda::set_memory_caching(matches!(driver, cuda_standin::Driver::Real));
             super::replay_suite(suite, count, c10_core::Device::CUDA);
         }
     }

@@ -1,6 +1,7 @@
 //! `Tensor` on a CUDA device, against the same on the CPU. These run on a real device if there is
 //! one, and else on the stand-in driver.
 
+mod bundle;
 mod casts;
 mod operators;
 
@@ -15,6 +16,8 @@ const GPU: Device = Device::cuda(0);
 fn with_driver(test: impl FnOnce(Option<StandIn>) -> Result<()>) -> Result<()> {
     static TURN: Mutex<()> = Mutex::new(());
     let _alone = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+    // An access beyond a tensor is then beyond its allocation.
+    aten_native::cuda::set_memory_caching(false);
     match cuda_standin::install() {
         Some(Driver::StandIn(standin)) => test(Some(standin)),
         Some(Driver::Real) => test(None),
