@@ -88,7 +88,7 @@ fn a_busy_tensor_never_hangs_the_child() -> Result<()> {
         }
         Ok(())
     };
-    amid(|| _ = shared.fill_(1).unwrap(), check);
+    amid(|| shared.fill_(1).unwrap(), check);
     Ok(())
 }
 

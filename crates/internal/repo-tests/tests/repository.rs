@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 
-/// For each published crate, its dependencies inside the workspace. `?` marks an optional one.
-fn published_crates() -> BTreeMap<String, String> {
+fn metadata() -> serde_json::Value {
     let arguments = ["metadata", "--no-deps", "--offline", "--format-version", "1"];
     let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
-    let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+/// For each published crate, its dependencies inside the workspace. `?` marks an optional one.
+fn published_crates() -> BTreeMap<String, String> {
+    let metadata = metadata();
     let published = metadata["packages"]
         .as_array()
         .unwrap()
@@ -41,7 +45,23 @@ fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
             chain[place..].iter().all(|later| !crates[name].contains(later)),
             "{name} looks up"
         );
-        assert!(!crates[name].split(' ').any(|on| on == "thc-cuda"), "{name} always builds cudarc");
+        assert!(!crates[name].split(' ').any(|on| on == "thc-cuda"), "{name} always builds CUDA");
+    }
+}
+
+/// cudarc asks `nvcc` unless it is given a version, and a version would clash with a user's own.
+#[test]
+fn no_build_depends_on_the_cuda_toolkit_that_is_installed() {
+    for package in metadata()["packages"].as_array().unwrap() {
+        let dependencies = package["dependencies"].as_array().unwrap();
+        for cudarc in dependencies.iter().filter(|on| on["name"] == "cudarc") {
+            assert!(
+                cudarc["kind"] == "dev" || !package["publish"].is_null(),
+                "{}",
+                package["name"]
+            );
+            assert!(cudarc["features"].as_array().unwrap().contains(&"cuda-11080".into()));
+        }
     }
 }
 

@@ -50,10 +50,10 @@ fn tensor() -> impl Strategy<Value = Tensor> {
     })
 }
 
-fn contents(tensor: &Tensor) -> (ScalarType, bool, Vec<(Vec<i64>, Vec<u8>)>) {
+fn contents(tensor: &Tensor) -> impl PartialEq + std::fmt::Debug + use<> {
     let parts = if tensor.is_nested() { tensor.unbind(0).unwrap() } else { vec![tensor.clone()] };
     let parts = parts.iter().map(|it| (it.sizes().unwrap().to_vec(), bytes_of(it)));
-    (tensor.dtype(), tensor.is_nested(), parts.collect())
+    (tensor.dtype(), tensor.is_nested(), parts.collect::<Vec<_>>())
 }
 
 proptest! {

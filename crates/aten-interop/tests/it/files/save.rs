@@ -189,7 +189,7 @@ fn a_tensor_that_another_thread_fills_is_not_torn() {
                 assert!(values.iter().step_by(999).all(|&value| value == values[0]), "{name}");
             }
         });
-        (1i64..).take_while(|_| !saver.is_finished()).for_each(|it| _ = tensor.fill_(it).unwrap());
+        (1i64..).take_while(|_| !saver.is_finished()).for_each(|it| tensor.fill_(it).unwrap());
     });
 }
 
