@@ -56,7 +56,9 @@ fn sanitized<'a>(shell: &'a Shell, toolchain: &str, name: &str, flags: &str) -> 
     let build = target_dir(shell).join(name);
     // Naming the target keeps the flags away from build scripts and macros.
     Ok(cmd!(shell, "cargo +{toolchain} test --target {host} --target-dir {build}")
-        .args("--quiet --lib --test it -p c10-core -p aten-native -p programs".split(' '))
+        .args(
+            "--quiet --lib --test it -p c10-core -p aten-cpu -p aten-native -p programs".split(' '),
+        )
         .env("RUSTFLAGS", flags)
         .env("TSAN_OPTIONS", format!("{SANITIZER_OPTIONS}:halt_on_error=1"))
         // Kernels, and the guards that tests forget, are leaked on purpose.
@@ -64,7 +66,7 @@ fn sanitized<'a>(shell: &'a Shell, toolchain: &str, name: &str, flags: &str) -> 
 }
 
 fn thread(shell: &Shell, toolchain: &str) -> Result<()> {
-    let threaded = ["thread", "leases::", "guards", "cpu::tests::layouts"];
+    let threaded = ["thread", "leases::", "guards", "copy::tests::layouts"];
     // The sanitizer must see the standard library's locks too.
     let toolchain = with_source(shell, toolchain)?;
     let test = sanitized(shell, &toolchain, "tsan", "-Zsanitizer=thread")?;
@@ -90,7 +92,7 @@ fn with_source(shell: &Shell, toolchain: &str) -> Result<String> {
 fn address(shell: &Shell, toolchain: &str) -> Result<()> {
     for (index, set) in KERNEL_SETS.into_iter().enumerate() {
         // These go through every set by themselves, or are slow and reach no other kernels.
-        let once = ["--skip", "cpu::tests", "--skip", "hostile"];
+        let once = ["--skip", "copy::tests", "--skip", "hostile"];
         sanitized(shell, toolchain, "asan", "-Zsanitizer=address --cfg asan")?
             .env("ATEN_CPU_CAPABILITY", set)
             .arg("--")

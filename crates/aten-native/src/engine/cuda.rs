@@ -1,6 +1,7 @@
 //! The engine of CUDA devices: it leases the operands, and queues [`thc_cuda`]'s kernels on the
 //! current stream. Those run no user code and take no lease, as holding operator leases demands.
 
+use aten_cpu::copy::FillValue;
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{Device, OperatorLeases, ReadGuard, Result, Strided, Turn, list};
 use thc_cuda::launch::{self, Buffer};
@@ -8,7 +9,6 @@ use thc_cuda::{Stream, leased};
 
 use super::host::Host;
 use super::{Engine, Operand};
-use crate::cpu::Value;
 use crate::kernels::transfer::produce;
 
 pub(super) struct Cuda;
@@ -41,7 +41,7 @@ impl<'a> Operand<'a> {
     }
 }
 
-fn element<'a>(value: &'a Value, dst: &Operand<'_>) -> &'a [u8] {
+fn element<'a>(value: &'a FillValue, dst: &Operand<'_>) -> &'a [u8] {
     &value.bytes()[..dst.dtype.item_size()]
 }
 
@@ -76,7 +76,7 @@ impl Engine for Cuda {
         }
     }
 
-    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()> {
+    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &FillValue) -> Result<()> {
         let value = element(value, &dst);
         // SAFETY: as in `copy`, and `queue` orders the stream.
         unsafe { queue((&dst, true), &[], |to, _, stream| launch::fill(plan, to, value, stream)) }
@@ -87,7 +87,7 @@ impl Engine for Cuda {
         plan: &SegmentPlan,
         dst: Operand<'_>,
         sources: &[Operand<'_>],
-        fill: &Value,
+        fill: &FillValue,
     ) -> Result<()> {
         // SAFETY: as in `fill`.
         unsafe {

@@ -1,6 +1,7 @@
 //! The engine of a back end in another crate. It needs only the back end's allocator and its
 //! kernel for [`COPY_`], and builds everything else on those.
 
+use aten_cpu::copy::FillValue;
 use aten_geometry::plan::{CopyPlan, Dim, IndexPlan, Segment, SegmentPlan, Side};
 use c10_core::{
     Device, DispatchKey, DispatchKeySet, Int, ReadGuard, Result, ScalarType, Storage, Strided,
@@ -8,7 +9,6 @@ use c10_core::{
 };
 
 use super::{Engine, Operand};
-use crate::cpu::Value;
 use crate::kernels::{compare, transfer};
 use crate::ops::COPY_;
 
@@ -38,7 +38,7 @@ fn copy_loops(dims: &[Dim], dst: (&Operand<'_>, i64), src: (&Operand<'_>, i64)) 
 
 /// Runs `use_value` on a host operand that holds `value`.
 fn with_value(
-    value: &Value,
+    value: &FillValue,
     dtype: ScalarType,
     use_value: impl FnOnce(&Operand<'_>) -> Result<()>,
 ) -> Result<()> {
@@ -67,7 +67,7 @@ impl Engine for Foreign {
         copy_loops(plan.dims(), (&dst, plan.dst_offset()), (&src, plan.src_offset()))
     }
 
-    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()> {
+    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &FillValue) -> Result<()> {
         // SAFETY: a fill's plan reads one element, at position 0.
         with_value(value, dst.dtype, |value| unsafe { self.copy(plan, dst.clone(), value.clone()) })
     }
@@ -77,7 +77,7 @@ impl Engine for Foreign {
         plan: &SegmentPlan,
         dst: Operand<'_>,
         sources: &[Operand<'_>],
-        fill: &Value,
+        fill: &FillValue,
     ) -> Result<()> {
         with_value(fill, dst.dtype, |fill| {
             let mut start = 0;

@@ -2,11 +2,12 @@
 //!
 //! The kernels run no user code and take no lease, which is what holding operator leases demands.
 
+use aten_cpu::copy::FillValue;
+use aten_cpu::copy::raw::{self, Dst, Src};
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{Access, OperatorLeases, ReadGuard, Result, list};
 
 use super::{Engine, Operand};
-use crate::cpu::{Dst, Src, Value, raw};
 
 pub(super) struct Host;
 
@@ -42,7 +43,7 @@ impl Engine for Host {
         }
     }
 
-    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()> {
+    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &FillValue) -> Result<()> {
         // SAFETY: as in `copy`.
         unsafe {
             OperatorLeases::scope(&[dst.to_write()], |leases| {
@@ -56,7 +57,7 @@ impl Engine for Host {
         plan: &SegmentPlan,
         dst: Operand<'_>,
         sources: &[Operand<'_>],
-        fill: &Value,
+        fill: &FillValue,
     ) -> Result<()> {
         let accesses = sources.iter().map(Operand::to_read).chain([dst.to_write()]);
         let accesses = list::collect(accesses.map(Ok))?;

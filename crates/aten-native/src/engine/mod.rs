@@ -5,12 +5,11 @@ mod cuda;
 mod foreign;
 mod host;
 
+use aten_cpu::copy::FillValue;
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{
     Allocator, Device, DeviceType, Region, Result, ScalarType, allocator_for, bail, ensure,
 };
-
-use crate::cpu::Value;
 
 /// The part of a storage that a plan reads or writes. Plans count from the storage's start.
 #[derive(Clone, Debug)]
@@ -54,14 +53,14 @@ pub(crate) trait Engine {
 
     unsafe fn copy(&self, plan: &CopyPlan, dst: Operand<'_>, src: Operand<'_>) -> Result<()>;
 
-    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &Value) -> Result<()>;
+    unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &FillValue) -> Result<()>;
 
     unsafe fn copy_segments(
         &self,
         plan: &SegmentPlan,
         dst: Operand<'_>,
         sources: &[Operand<'_>],
-        fill: &Value,
+        fill: &FillValue,
     ) -> Result<()>;
 
     /// `indices` is a whole storage of `i64`, one for each step, that nobody else has. The engine
@@ -127,7 +126,7 @@ impl Engine for Meta {
         Ok(())
     }
 
-    unsafe fn fill(&self, _: &CopyPlan, _: Operand<'_>, _: &Value) -> Result<()> {
+    unsafe fn fill(&self, _: &CopyPlan, _: Operand<'_>, _: &FillValue) -> Result<()> {
         Ok(())
     }
 
@@ -136,7 +135,7 @@ impl Engine for Meta {
         _: &SegmentPlan,
         _: Operand<'_>,
         _: &[Operand<'_>],
-        _: &Value,
+        _: &FillValue,
     ) -> Result<()> {
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Kernels that copy or fill one tensor.
 
+use aten_cpu::copy::check_cast;
 use aten_geometry::output;
 use aten_geometry::plan::CopyPlan;
 use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ensure};
@@ -7,7 +8,6 @@ use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ens
 use super::factories::allocate_like;
 use super::scalars::element;
 use super::transfer::{broadcast, copied, copy_into, device_of, dtype_of, home_of, operand};
-use crate::cpu::check_cast;
 use crate::engine;
 
 #[inline]

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use aten_cpu::copy::{FillValue, check_cast};
 use aten_geometry::plan::SegmentPlan;
 use aten_geometry::{output, view};
 use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure, list};
@@ -9,7 +10,6 @@ use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure, list};
 use super::lazy::resolved;
 use super::transfer::{check_writable, common_device, dtype_of, operand, produce, readable_beside};
 use super::turn;
-use crate::cpu::{Value, check_cast};
 use crate::engine::{self, Operand};
 
 #[derive(Clone, Copy)]
@@ -63,7 +63,7 @@ impl Join {
         // SAFETY: the pieces tile a dense layout in a new storage, and each region spans its input.
         unsafe {
             produce(engine, (layout, dtype, device), |to, _| {
-                engine.copy_segments(&plan, to, &sources, &Value::ZERO)
+                engine.copy_segments(&plan, to, &sources, &FillValue::ZERO)
             })
         }
     }
@@ -84,7 +84,7 @@ impl Join {
         check_writable(layout)?;
         let plan = self.plan(layout, &layouts, dim)?;
         // SAFETY: the pieces tile a layout without overlap, from which the sources lie apart.
-        unsafe { engine::on(device).copy_segments(&plan, to, &sources, &Value::ZERO) }
+        unsafe { engine::on(device).copy_segments(&plan, to, &sources, &FillValue::ZERO) }
     }
 }
 

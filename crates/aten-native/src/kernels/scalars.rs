@@ -1,13 +1,12 @@
 //! Turning a number into one element of a dtype.
 
+use aten_cpu::copy::FillValue;
 use c10_core::{Element, Result, Scalar, ScalarType, bf16, ensure, f16};
 
-use crate::cpu::Value;
-
 /// `value` as an element of `dtype`. A number that overflows is refused.
-pub(crate) fn exact_element(value: Scalar, dtype: ScalarType) -> Result<Value> {
+pub(crate) fn exact_element(value: Scalar, dtype: ScalarType) -> Result<FillValue> {
     ensure!(fits(value, dtype), Overflow, "{value} does not fit {dtype}");
-    Value::new(value, dtype)
+    FillValue::new(value, dtype)
 }
 
 /// `value` as a `T`, as by [`exact_element`].
@@ -19,10 +18,10 @@ pub(crate) fn convert<T: Element>(value: Scalar) -> Result<T> {
 
 /// Like [`exact_element`], except that a negative integer wraps into an unsigned dtype that holds
 /// its magnitude. PyTorch's `fill_` and `full` do that, and its padding does not.
-pub(crate) fn element(value: Scalar, dtype: ScalarType) -> Result<Value> {
+pub(crate) fn element(value: Scalar, dtype: ScalarType) -> Result<FillValue> {
     match value {
         Scalar::Int(number @ ..0) if fits(Scalar::UInt(number.unsigned_abs()), dtype) => {
-            Value::new(value, dtype)
+            FillValue::new(value, dtype)
         }
         _ => exact_element(value, dtype),
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use aten_cpu::copy::check_cast;
 pub(crate) use aten_geometry::overlap::check_writable;
 use aten_geometry::overlap::{self, Overlap, Status};
 use aten_geometry::plan::CopyPlan;
@@ -12,7 +13,6 @@ use c10_core::{
 };
 
 use super::{lazy, turn};
-use crate::cpu::check_cast;
 use crate::engine::{self, Engine, Operand};
 
 #[inline]

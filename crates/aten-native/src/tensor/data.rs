@@ -1,5 +1,6 @@
 //! Getting at a tensor's values.
 
+use aten_cpu::copy::raw::{self, Dst, Src};
 use aten_geometry::plan::CopyPlan;
 use c10_core::{
     Device, Element, Error, ErrorKind, OperatorLeases, ReadGuard, Result, ScalarType, Strided,
@@ -7,7 +8,6 @@ use c10_core::{
 };
 
 use super::Tensor;
-use crate::cpu::{Dst, Src, raw};
 use crate::kernels::{lazy, scalars, transfer};
 use crate::{StridedReadGuard, StridedWriteGuard, ops};
 

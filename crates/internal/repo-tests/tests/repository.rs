@@ -35,14 +35,21 @@ fn published_crates() -> BTreeMap<String, String> {
 
 #[test]
 fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
-    let chain =
-        ["c10-core", "aten-geometry", "aten-nested", "thc-cuda", "aten-native", "aten-interop"];
+    let order = [
+        ("c10-core", ""),
+        ("aten-geometry", "c10-core"),
+        ("aten-nested", "aten-geometry"),
+        ("thc-cuda", "aten-nested"),
+        ("aten-cpu", "aten-geometry"),
+        ("aten-native", "aten-cpu"),
+        ("aten-interop", "aten-native"),
+    ];
     let crates = published_crates();
-    assert_eq!(crates.len(), chain.len());
-    for (place, name) in chain.into_iter().enumerate() {
-        assert!(place == 0 || crates[name].contains(chain[place - 1]), "{name} skips a layer");
+    assert_eq!(crates.len(), order.len());
+    for (place, (name, below)) in order.into_iter().enumerate() {
+        assert!(crates[name].contains(below), "{name} skips a layer");
         assert!(
-            chain[place..].iter().all(|later| !crates[name].contains(later)),
+            order[place..].iter().all(|later| !crates[name].contains(later.0)),
             "{name} looks up"
         );
         assert!(!crates[name].split(' ').any(|on| on == "thc-cuda"), "{name} always builds CUDA");

@@ -1,5 +1,6 @@
 //! Packing, copying, filling and comparing nested tensors.
 
+use aten_cpu::copy::{FillValue, check_cast};
 use aten_geometry::overlap::Overlap;
 use aten_geometry::plan::CopyPlan;
 use aten_nested::{NestedLayout, plan};
@@ -12,7 +13,6 @@ use super::{
     check_writable, flattened, layout_of, operand, over, produce_packed, readable_beside, repacked,
     repacked_as, resolved, span_copy, uses_whole_storage,
 };
-use crate::cpu::{Value, check_cast};
 use crate::engine;
 use crate::kernels::join::Inputs;
 use crate::kernels::transfer::{self, allocate, common_device, device_of, dtype_of};
@@ -48,7 +48,7 @@ pub(crate) fn pack_(dst: &TensorImpl, tensors: &[TensorImpl]) -> Result<()> {
     let (layouts, sources) = tensors.cast_to(to.dtype)?;
     let plan = plan::pack(layout, layouts.into_iter())?;
     // SAFETY: the components do not overlap, and the sources lie apart from them.
-    unsafe { engine::on(home).copy_segments(&plan, to, &sources, &Value::ZERO) }
+    unsafe { engine::on(home).copy_segments(&plan, to, &sources, &FillValue::ZERO) }
 }
 
 pub(crate) fn cat(tensors: &[TensorImpl], dim: i64) -> Result<TensorImpl> {
@@ -148,7 +148,7 @@ pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     let src = readable_beside(src, &to)?;
     let (from, plan) = (operand(&src)?, plan::copy(layout, layout_of(&src)?)?);
     // SAFETY: the regions span the layouts, which overlap neither each other nor, in `dst`, itself.
-    unsafe { engine::on(to.device()).copy_segments(&plan, to, &[from], &Value::ZERO) }
+    unsafe { engine::on(to.device()).copy_segments(&plan, to, &[from], &FillValue::ZERO) }
 }
 
 pub(crate) fn fill_(dst: &TensorImpl, value: Scalar) -> Result<()> {

@@ -6,6 +6,7 @@ pub(crate) mod views;
 
 use std::borrow::Cow;
 
+use aten_cpu::copy::{FillValue, check_cast};
 use aten_geometry::overlap::Overlap;
 use aten_geometry::plan::SegmentPlan;
 use aten_nested::{NestedLayout, NestedTensorImpl};
@@ -14,7 +15,6 @@ use c10_core::{
 };
 
 use super::transfer::{device_of, dtype_of, packed_copy, produce};
-use crate::cpu::{Value, check_cast};
 use crate::engine::{self, Operand};
 
 /// The key says nothing here: anybody can set it, and one nested argument lends it to the others.
@@ -83,7 +83,7 @@ unsafe fn produce_packed(
     // SAFETY: the caller's. The elements of a contiguous layout are the whole buffer.
     let buffer = unsafe {
         produce(engine, (flat, dtype, device), |to, _| {
-            engine.copy_segments(plan, to, sources, &Value::ZERO)
+            engine.copy_segments(plan, to, sources, &FillValue::ZERO)
         })
     }?;
     over(&buffer, layout)

@@ -1,10 +1,10 @@
 //! Between nested tensors and padded ones.
 
+use aten_cpu::copy::FillValue;
 use aten_nested::{NestedLayout, PadSide, plan};
 use c10_core::{Result, Scalar, ScalarType, Strided, TensorImpl, bail, list};
 
 use super::{layout_of, operand, produce_packed, readable_beside, resolved};
-use crate::cpu::Value;
 use crate::engine;
 use crate::kernels::transfer::{self, check_writable, device_of, produce};
 use crate::kernels::{factories, lazy, scalars, turn};
@@ -65,7 +65,7 @@ pub(crate) fn mask(
     // SAFETY: the plan writes each element of a contiguous layout once, and reads position 0 only.
     unsafe {
         produce(engine, (marks, ScalarType::Bool, device), |to, _| {
-            engine.copy_segments(&plan, to, &[from], &Value::ZERO)
+            engine.copy_segments(&plan, to, &[from], &FillValue::ZERO)
         })
     }
 }

@@ -7,9 +7,9 @@ use std::cell::Cell;
 use std::ptr;
 
 use super::{Block, Kernel, copy_short};
-use crate::cpu::arch::{Isa, LINE, Vector, prefetch};
-use crate::cpu::axes::Cursor;
-use crate::cpu::lookahead::Lookahead;
+use crate::copy::arch::{Isa, LINE, Vector, prefetch};
+use crate::copy::axes::Cursor;
+use crate::copy::lookahead::Lookahead;
 
 /// The most rows of a tile whose ends are held back.
 const MAX_TAILS: usize = 256;

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::cpu::threads::for_each_range;
+use crate::threads::for_each_range;
 
 /// Callers outnumber the helpers, and helpers become callers, so nobody can count on a helper.
 #[test]

@@ -1,4 +1,4 @@
-//! The engine's entry points for operators, which hold leases and have checked bounds.
+//! The copier's entry points for operators, which hold leases and have checked bounds.
 //!
 //! # Safety
 //! All of them need the following. Each buffer is valid up to the plan's extent on its side, to
@@ -7,27 +7,30 @@
 //! reads one that is written. Each pair of dtypes passes [`check_cast`](super::check_cast).
 //!
 //! They run no user code.
+#![allow(clippy::missing_safety_doc, reason = "it is the same for all, and is above")]
 
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::ScalarType;
 
-use super::Value;
+use super::FillValue;
 use super::axes::{Axis, Cursor, Widths};
-use super::engine::{Engine, TINY};
+use super::copier::{Copier, TINY};
 use super::kernels::{Block, move_elements, with_word};
 
 /// The start of a buffer to write, and the type of its elements.
+/// The start of a buffer to write, and its dtype.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Dst {
-    pub(super) start: *mut u8,
-    pub(super) dtype: ScalarType,
+pub struct Dst {
+    pub(crate) start: *mut u8,
+    pub(crate) dtype: ScalarType,
 }
 
 /// The start of a buffer to read, and the type of its elements.
+/// The start of a buffer to read, and its dtype.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Src {
-    pub(super) start: *const u8,
-    pub(super) dtype: ScalarType,
+pub struct Src {
+    pub(crate) start: *const u8,
+    pub(crate) dtype: ScalarType,
 }
 
 // SAFETY: it is only an address. Whoever follows it answers for sharing the memory.
@@ -36,6 +39,7 @@ unsafe impl Sync for Dst {}
 unsafe impl Sync for Src {}
 
 impl Dst {
+    /// Nothing is checked, or read.
     #[inline]
     pub fn new(start: *mut u8, dtype: ScalarType) -> Self {
         Self { start, dtype }
@@ -53,6 +57,7 @@ impl Dst {
 }
 
 impl Src {
+    /// Nothing is checked, or read.
     #[inline]
     pub fn new(start: *const u8, dtype: ScalarType) -> Self {
         Self { start, dtype }
@@ -64,7 +69,7 @@ impl Src {
 /// # Safety
 /// As the module says.
 #[inline]
-pub(crate) unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
+pub unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
     let dims = plan.dims();
     if dst.dtype == src.dtype && (1..=TINY as i64).contains(&plan.numel()) && dims.len() <= 2 {
         let widths = Widths::same(dst.dtype.item_size());
@@ -75,7 +80,7 @@ pub(crate) unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
         with_word!(widths.dst, T => unsafe { move_elements::<T>(&block) })
     } else {
         // SAFETY: the caller's.
-        unsafe { Engine::current().copy(plan, dst, src) }
+        unsafe { Copier::current().copy(plan, dst, src) }
     }
 }
 
@@ -84,9 +89,9 @@ pub(crate) unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
 ///
 /// # Safety
 /// As the module says.
-pub(crate) unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
+pub unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
     // SAFETY: the caller's.
-    unsafe { Engine::current().parallel_if(false).copy(plan, dst, src) }
+    unsafe { Copier::current().parallel_if(false).copy(plan, dst, src) }
 }
 
 /// Writes `value`, which is of the destination's dtype, to each position.
@@ -94,7 +99,7 @@ pub(crate) unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
 /// # Safety
 /// As the module says, and the plan is one from [`CopyPlan::fill`].
 #[inline]
-pub(crate) unsafe fn fill(plan: &CopyPlan, dst: Dst, value: &Value) {
+pub unsafe fn fill(plan: &CopyPlan, dst: Dst, value: &FillValue) {
     // SAFETY: the caller's, and such a plan reads one element.
     unsafe { copy(plan, dst, Src::new(value.bytes().as_ptr(), dst.dtype)) }
 }
@@ -104,18 +109,18 @@ pub(crate) unsafe fn fill(plan: &CopyPlan, dst: Dst, value: &Value) {
 /// # Safety
 /// As the module says. There is a source for each that the plan has, and no position is written
 /// twice.
-pub(crate) unsafe fn copy_segments(plan: &SegmentPlan, dst: Dst, sources: &[Src], fill: &Value) {
+pub unsafe fn copy_segments(plan: &SegmentPlan, dst: Dst, sources: &[Src], fill: &FillValue) {
     // SAFETY: the caller's.
-    unsafe { Engine::current().copy_segments(plan, dst, sources, fill) }
+    unsafe { Copier::current().copy_segments(plan, dst, sources, fill) }
 }
 
 /// Copies the slices that `indices` pick. Where two write the same slice, the last wins.
 ///
 /// # Safety
 /// As the module says, and the indices pass [`IndexPlan::check_indices`].
-pub(crate) unsafe fn copy_indexed(plan: &IndexPlan, dst: Dst, src: Src, indices: &[i64]) {
+pub unsafe fn copy_indexed(plan: &IndexPlan, dst: Dst, src: Src, indices: &[i64]) {
     // SAFETY: the caller's.
-    unsafe { Engine::current().copy_indexed(plan, dst, src, indices) }
+    unsafe { Copier::current().copy_indexed(plan, dst, src, indices) }
 }
 
 /// Whether the elements that the plan pairs are equal in value: NaN differs from itself, the two
@@ -123,7 +128,7 @@ pub(crate) unsafe fn copy_indexed(plan: &IndexPlan, dst: Dst, src: Src, indices:
 ///
 /// # Safety
 /// Both buffers have one dtype, and are valid to read up to the plan's extents.
-pub(crate) unsafe fn equal(plan: &CopyPlan, a: Src, b: Src) -> bool {
+pub unsafe fn equal(plan: &CopyPlan, a: Src, b: Src) -> bool {
     // SAFETY: the caller's.
-    unsafe { Engine::current().equal(plan, a, b) }
+    unsafe { Copier::current().equal(plan, a, b) }
 }

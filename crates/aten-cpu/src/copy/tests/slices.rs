@@ -2,7 +2,7 @@ use aten_geometry::Strided;
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{ErrorKind, Result};
 
-use crate::cpu;
+use crate::copy;
 
 #[test]
 fn each_kind_of_plan_runs_on_slices_and_checks_their_lengths() -> Result<()> {

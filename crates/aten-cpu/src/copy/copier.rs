@@ -13,7 +13,8 @@ use super::pass::{split_block, transposes};
 use super::pipeline::{Buffers, Conversion, MAX_TILE_BYTES, Pipeline, crowds_a_set};
 use super::row_stream::{LONG_ROW, RowStream, in_reading_order};
 use super::tiling::Tiling;
-use super::{Dst, Src, threads};
+use super::{Dst, Src};
+use crate::threads;
 
 /// Up to this many elements, a plain loop is done before a better one could be set up.
 pub(super) const TINY: usize = 192;
@@ -21,7 +22,7 @@ pub(super) const TINY: usize = 192;
 /// The kernels, the threads, and the sizes at which the strategy changes. Tests shrink the sizes,
 /// so that small inputs take every path.
 #[derive(Clone, Copy)]
-pub(super) struct Engine {
+pub(super) struct Copier {
     pub kernels: &'static dyn KernelSet,
     pub threads: usize,
     /// The bytes to read and write that are worth waking another thread for.
@@ -32,7 +33,7 @@ pub(super) struct Engine {
     pub tile_bytes: usize,
 }
 
-impl Engine {
+impl Copier {
     #[inline]
     pub fn current() -> Self {
         Self {
@@ -44,13 +45,13 @@ impl Engine {
         }
     }
 
-    /// This engine, on one thread unless `parallel`.
+    /// This copier, on one thread unless `parallel`.
     #[inline]
     pub fn parallel_if(&self, parallel: bool) -> Self {
         Self { threads: if parallel { self.threads } else { 1 }, ..*self }
     }
 
-    /// This engine, if writes are known to be `distinct`. Otherwise one that does them in order.
+    /// This copier, if writes are known to be `distinct`. Otherwise one that does them in order.
     #[inline]
     pub fn for_writes(&self, distinct: bool) -> Self {
         if distinct { *self } else { Self { threads: 1, stream_bytes: usize::MAX, ..*self } }
@@ -92,7 +93,7 @@ impl Engine {
 
     /// # Safety
     /// The elements that `axes` reach from `at` are valid to read and to write, as for a kernel.
-    /// If one is written twice, this engine has one thread and does not stream.
+    /// If one is written twice, this copier has one thread and does not stream.
     pub unsafe fn copy_axes(&self, conversion: &Conversion, axes: &[Axis], at: Cursor) {
         let (numel, widths) = (axes::numel(axes), conversion.widths);
         let traffic = numel.saturating_mul(widths.dst + widths.src);

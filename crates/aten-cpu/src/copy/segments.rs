@@ -6,25 +6,25 @@ use aten_geometry::plan::{Segment, SegmentPlan};
 
 use super::arch::fence;
 use super::axes::{self, Axis, Cursor};
-use super::engine::Engine;
+use super::copier::Copier;
 use super::kernels::{Block, BlockFn};
 use super::pipeline::Conversion;
 use super::row_stream::{LONG_ROW, RowStream, in_reading_order};
-use super::{Dst, Src, Value};
+use super::{Dst, FillValue, Src};
 
 /// About how much one of several interleaved segments writes before the next has its turn.
 const TURN_BYTES: usize = 16 << 10;
 
-impl Engine {
+impl Copier {
     /// # Safety
-    /// As [`raw::copy_segments`](super::raw::copy_segments), except that an engine with one thread
+    /// As [`raw::copy_segments`](super::raw::copy_segments), except that an copier with one thread
     /// that does not stream may write a position twice.
     pub unsafe fn copy_segments(
         &self,
         plan: &SegmentPlan,
         dst: Dst,
         sources: &[Src],
-        fill: &Value,
+        fill: &FillValue,
     ) {
         let (numel, width) = (plan.numel() as usize, dst.dtype.item_size());
         let streams = numel.saturating_mul(2 * width) >= self.stream_bytes;
@@ -77,7 +77,7 @@ impl Route {
 
 /// One thread's means to move parts of segments.
 struct Mover<'a> {
-    engine: Engine,
+    copier: Copier,
     plan: &'a SegmentPlan,
     dst: Dst,
     sources: &'a [Src],
@@ -89,15 +89,15 @@ struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     fn new(
-        engine: &Engine,
+        copier: &Copier,
         plan: &'a SegmentPlan,
-        (dst, sources, value): (Dst, &'a [Src], &'a Value),
+        (dst, sources, value): (Dst, &'a [Src], &'a FillValue),
         streams: bool,
     ) -> Self {
-        let conversion = Conversion::new(engine.kernels, dst.dtype, dst.dtype);
+        let conversion = Conversion::new(copier.kernels, dst.dtype, dst.dtype);
         let (run, fill) = (conversion.widths.run(1), Src::new(value.bytes().as_ptr(), dst.dtype));
         Self {
-            engine: Engine { threads: 1, ..*engine },
+            copier: Copier { threads: 1, ..*copier },
             plan,
             dst,
             sources,
@@ -151,7 +151,7 @@ impl<'a> Mover<'a> {
         } else {
             let src = self.sources[segment.source as usize];
             if src.dtype != self.latest.0.dtype {
-                let conversion = Conversion::new(self.engine.kernels, self.dst.dtype, src.dtype);
+                let conversion = Conversion::new(self.copier.kernels, self.dst.dtype, src.dtype);
                 self.latest.1 = Route::new(conversion, conversion.widths.run(1));
             }
             self.latest.0 = src;
@@ -189,7 +189,7 @@ impl<'a> Mover<'a> {
         unsafe {
             match stream.flatten() {
                 Some(stream) => stream.run(axes, at),
-                None => self.engine.copy_axes(&route.conversion, axes, at),
+                None => self.copier.copy_axes(&route.conversion, axes, at),
             }
         }
     }

@@ -8,9 +8,9 @@ use std::marker::PhantomData;
 use c10_core::{Complex32, Complex64, ScalarType};
 
 use super::{Block, BlockFn, Kernel};
-use crate::cpu::arch::Isa;
-use crate::cpu::axes::Cursor;
-use crate::cpu::number::{BoolByte, Number, with_number};
+use crate::copy::arch::Isa;
+use crate::copy::axes::Cursor;
+use crate::number::{BoolByte, Number, with_number};
 
 /// The dtype through which a pair with no kernel of its own is cast.
 pub fn hub(to: ScalarType, from: ScalarType) -> ScalarType {

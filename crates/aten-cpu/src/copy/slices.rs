@@ -3,8 +3,8 @@
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{Element, Result, ensure};
 
-use super::engine::Engine;
-use super::{Dst, Src, Value, raw};
+use super::copier::Copier;
+use super::{Dst, FillValue, Src, raw};
 
 /// Runs `plan`, and casts if the element types differ.
 ///
@@ -45,9 +45,9 @@ pub fn copy_segments<D: Element, S: Element>(
     let sources = sources.iter().zip(extents).map(|(src, &extent)| readable(src, extent));
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let dst = writable(dst, plan.dst_extent())?;
-    let engine = Engine::current().for_writes(plan.has_distinct_writes());
+    let copier = Copier::current().for_writes(plan.has_distinct_writes());
     // SAFETY: as in `copy`, and only a plan with distinct writes has more than one thread.
-    unsafe { engine.copy_segments(plan, dst, &sources, &Value::of_element(fill)) };
+    unsafe { copier.copy_segments(plan, dst, &sources, &FillValue::of_element(fill)) };
     Ok(())
 }
 

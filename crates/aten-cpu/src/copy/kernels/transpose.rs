@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::Kernel;
-use crate::cpu::arch::{Isa, Vector};
-use crate::cpu::axes::Cursor;
-use crate::cpu::lookahead::Lookahead;
+use crate::copy::arch::{Isa, Vector};
+use crate::copy::axes::Cursor;
+use crate::copy::lookahead::Lookahead;
 
 /// A matrix whose rows are contiguous in the source, and whose columns are in the destination.
 ///

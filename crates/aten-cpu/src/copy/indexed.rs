@@ -5,13 +5,13 @@ use std::ops::Range;
 use aten_geometry::plan::{Dim, IndexPlan, Side};
 
 use super::axes::{self, Axis, Cursor};
-use super::engine::Engine;
+use super::copier::Copier;
 use super::kernels::{Block, move_elements, with_word};
 use super::pass::split_block;
 use super::pipeline::Conversion;
 use super::{Dst, Src};
 
-impl Engine {
+impl Copier {
     /// # Safety
     /// As [`raw::copy_indexed`](super::raw::copy_indexed).
     pub unsafe fn copy_indexed(&self, plan: &IndexPlan, dst: Dst, src: Src, indices: &[i64]) {
@@ -21,7 +21,7 @@ impl Engine {
         let conversion = Conversion::new(self.kernels, dst.dtype, src.dtype);
         let (slice, widths) = (plan.slice(), conversion.widths);
         let at = &dst.pair(slice.dst_offset(), src, slice.src_offset());
-        let engine =
+        let copier =
             Self { stream_bytes: usize::MAX, ..self.parallel_if(plan.has_distinct_writes()) };
 
         // The indices take their place among the loops of a slice, so that writes stay in order.
@@ -37,10 +37,10 @@ impl Engine {
             Side::Destination => plan.bound() as usize,
         };
         let traffic = cell_traffic.saturating_mul(indices.len());
-        let threads_within = engine.threads_for(cell_traffic) == engine.threads;
-        let parts = if threads_within { 1 } else { engine.threads_for(traffic).min(slices) };
+        let threads_within = copier.threads_for(cell_traffic) == copier.threads;
+        let parts = if threads_within { 1 } else { copier.threads_for(traffic).min(slices) };
         let (across, within) =
-            (engine.parallel_if(!threads_within), engine.parallel_if(threads_within));
+            (copier.parallel_if(!threads_within), copier.parallel_if(threads_within));
         across.share(axes::numel(outer) * parts, traffic / parts, &|units| {
             let copy = |part: usize, outer: &[Axis], at: Cursor| {
                 let share = slices.div_ceil(parts);
@@ -68,7 +68,7 @@ impl Picker<'_> {
     /// At each place of `outer`, copies `cell` for the steps that write one of `slices`.
     unsafe fn copy(
         &self,
-        engine: &Engine,
+        copier: &Copier,
         conversion: &Conversion,
         (cell, outer): (&[Axis], &[Axis]),
         at: Cursor,
@@ -76,7 +76,7 @@ impl Picker<'_> {
     ) {
         let widths = conversion.widths;
         let (inner, rows, _) = split_block(cell, widths);
-        let is_small = cell.len() <= 1 && inner.size * widths.max() <= engine.thread_bytes;
+        let is_small = cell.len() <= 1 && inner.size * widths.max() <= copier.thread_bytes;
         // SAFETY: the caller vouches for each cell.
         unsafe {
             match conversion.kernel(inner, rows).filter(|_| is_small) {
@@ -91,7 +91,7 @@ impl Picker<'_> {
                     });
                 }
                 None => {
-                    self.for_each(outer, at, slices, |at| engine.copy_axes(conversion, cell, at))
+                    self.for_each(outer, at, slices, |at| copier.copy_axes(conversion, cell, at))
                 }
             }
         }

@@ -47,7 +47,7 @@ macro_rules! with_number {
     ($dtype:expr, [$($name:ident),+], $T:ident => $body:expr, _ => $other:expr) => {
         match $dtype {
             $(c10_core::ScalarType::$name => {
-                type $T = $crate::cpu::number::by_dtype::$name;
+                type $T = $crate::number::by_dtype::$name;
                 $body
             })+
             _ => $other,

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::{Block, BlockFn, Kernel};
-use crate::cpu::arch::{Isa, LINE};
-use crate::cpu::axes::Axis;
+use crate::copy::arch::{Isa, LINE};
+use crate::copy::axes::Axis;
 
 /// From this many bytes on, a call to the system's `memcpy` pays.
 const LONG_ROW: usize = 2048;
@@ -23,7 +23,7 @@ macro_rules! with_word {
         }
     };
 }
-pub(in crate::cpu) use with_word;
+pub(in crate::copy) use with_word;
 
 pub fn select<I: Isa>(width: usize, inner: Axis, outer: Axis) -> BlockFn {
     // The compiler turns a small constant step into shuffles. Wider elements gain nothing.

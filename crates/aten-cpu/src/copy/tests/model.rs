@@ -3,10 +3,10 @@
 use aten_geometry::Strided;
 use c10_core::ScalarType;
 
-use crate::cpu::arch::LINE;
-use crate::cpu::engine::Engine;
-use crate::cpu::number::{Number, with_number};
-use crate::cpu::{Dst, Src, arch};
+use crate::copy::arch::LINE;
+use crate::copy::copier::Copier;
+use crate::copy::{Dst, Src, arch};
+use crate::number::{Number, with_number};
 
 /// The bytes before and after each buffer, which no copy may change.
 const CANARY: usize = 2 * LINE;
@@ -76,16 +76,16 @@ impl Random {
         Strided::new(sizes, &strides, self.below(4) as i64).unwrap()
     }
 
-    /// An engine for each kernel set, with thresholds that small inputs reach.
-    pub fn engines(&mut self) -> Vec<Engine> {
-        let engine = |kernels| Engine {
+    /// An copier for each kernel set, with thresholds that small inputs reach.
+    pub fn engines(&mut self) -> Vec<Copier> {
+        let copier = |kernels| Copier {
             kernels,
             threads: 1 + self.below(4),
             thread_bytes: self.pick(&[64, 2048, 1 << 20]),
             stream_bytes: self.pick(&[0, usize::MAX]),
-            tile_bytes: self.pick(&[256, 4096, Engine::current().tile_bytes]),
+            tile_bytes: self.pick(&[256, 4096, Copier::current().tile_bytes]),
         };
-        arch::testable().into_iter().map(engine).collect()
+        arch::testable().into_iter().map(copier).collect()
     }
 
     /// Random elements, on a line or at a random distance from one.

@@ -3,8 +3,8 @@ use aten_geometry::plan::CopyPlan;
 use c10_core::{Complex64, Scalar, ScalarType, bf16, f16};
 
 use super::model::{Random, castable};
-use crate::cpu::Value;
-use crate::cpu::number::Number;
+use crate::copy::FillValue;
+use crate::number::Number;
 
 #[test]
 fn every_pair_casts_alike_on_every_kernel_set() {
@@ -17,16 +17,16 @@ fn every_pair_casts_alike_on_every_kernel_set() {
     {
         let (before, mut src) = (random.buffer(to, 333), random.buffer(from, 333));
         for (position, edge) in (0..).zip(edges) {
-            let value = Value::new(Scalar::Float(edge), from).unwrap();
+            let value = FillValue::new(Scalar::Float(edge), from).unwrap();
             src.element_mut(position).copy_from_slice(&value.bytes()[..from.item_size()]);
         }
         let mut expected = before.clone();
         expected.copy_naively(&layout, &src, &layout);
-        for engine in random.engines() {
+        for copier in random.engines() {
             let mut got = before.clone();
             // SAFETY: the buffers are separate, and hold the layout.
-            unsafe { engine.copy(&plan, got.dst(), src.src()) };
-            assert!(got == expected, "{from} to {to} on {} kernels", engine.kernels.name());
+            unsafe { copier.copy(&plan, got.dst(), src.src()) };
+            assert!(got == expected, "{from} to {to} on {} kernels", copier.kernels.name());
         }
     }
 }
@@ -64,7 +64,7 @@ fn floats_that_do_not_fit_give_what_pytorch_gives() {
         (-1.5, UInt64, u64::MAX),
         (f64::NAN, UInt64, 1 << 63),
     ] {
-        let bytes = *Value::new(Scalar::Float(value), dtype).unwrap().bytes();
+        let bytes = *FillValue::new(Scalar::Float(value), dtype).unwrap().bytes();
         assert_eq!(u128::from_le_bytes(bytes), expected.into(), "{value} to {dtype}");
     }
 }
@@ -72,8 +72,11 @@ fn floats_that_do_not_fit_give_what_pytorch_gives() {
 #[test]
 fn a_scalar_becomes_one_element() {
     let imaginary = Scalar::Complex(Complex64::new(0.0, 1e-300));
-    assert_eq!(Value::new(imaginary, ScalarType::Bool).unwrap(), Value::of_element(true));
-    assert_eq!(Value::new(imaginary, ScalarType::Float).unwrap(), Value::ZERO);
-    assert_eq!(Value::new(Scalar::Int(-1), ScalarType::Byte).unwrap(), Value::of_element(255u8));
-    assert!(Value::new(Scalar::Int(1), ScalarType::QInt8).is_err());
+    assert_eq!(FillValue::new(imaginary, ScalarType::Bool).unwrap(), FillValue::of_element(true));
+    assert_eq!(FillValue::new(imaginary, ScalarType::Float).unwrap(), FillValue::ZERO);
+    assert_eq!(
+        FillValue::new(Scalar::Int(-1), ScalarType::Byte).unwrap(),
+        FillValue::of_element(255u8)
+    );
+    assert!(FillValue::new(Scalar::Int(1), ScalarType::QInt8).is_err());
 }

@@ -3,20 +3,20 @@ use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::ScalarType;
 
 use super::model::{Buffer, Random, positions};
-use crate::cpu::engine::Engine;
-use crate::cpu::{Value, raw};
+use crate::copy::copier::Copier;
+use crate::copy::{FillValue, raw};
 
-/// Checks that `run` turns `before` into `expected`, canaries and gaps included, on every engine.
+/// Checks that `run` turns `before` into `expected`, canaries and gaps included, on every copier.
 fn check(
     random: &mut Random,
     (before, expected): (&Buffer, &Buffer),
     case: impl std::fmt::Debug,
-    run: impl Fn(&Engine, &mut Buffer),
+    run: impl Fn(&Copier, &mut Buffer),
 ) {
-    for engine in random.engines() {
+    for copier in random.engines() {
         let mut got = before.clone();
-        run(&engine, &mut got);
-        assert!(got == *expected, "{} kernels, {case:?}", engine.kernels.name());
+        run(&copier, &mut got);
+        assert!(got == *expected, "{} kernels, {case:?}", copier.kernels.name());
     }
 }
 
@@ -37,8 +37,8 @@ fn check_copy(random: &mut Random, to: &Strided, from: &Strided, dtypes: (Scalar
     expected.copy_naively(to, &src, from);
     let plan = CopyPlan::new(to, from).unwrap();
     // SAFETY: the buffers are separate, and hold their layouts.
-    check(random, (&before, &expected), (&plan, dtypes), |engine, dst| unsafe {
-        engine.copy(&plan, dst.dst(), src.src());
+    check(random, (&before, &expected), (&plan, dtypes), |copier, dst| unsafe {
+        copier.copy(&plan, dst.dst(), src.src());
     });
     let mut got = before;
     // SAFETY: as above.
@@ -102,8 +102,8 @@ fn rows_of_whole_lines_match_in_any_order_however_threads_cut_them() {
         let (plan, mut expected) = (plan.finish(), before.clone());
         expected.copy_naively(&to, &src, &from);
         // SAFETY: the buffers are separate, and hold their layouts.
-        check(random, (&before, &expected), seed, |engine, dst| unsafe {
-            engine.copy_segments(&plan, dst.dst(), &[src.src()], &Value::of_element(0f32));
+        check(random, (&before, &expected), seed, |copier, dst| unsafe {
+            copier.copy_segments(&plan, dst.dst(), &[src.src()], &FillValue::of_element(0f32));
         });
     }
 }
@@ -128,7 +128,7 @@ fn segments_match_a_naive_loop() {
         let (dtype, other) = random.dtypes();
         let (count, mut end) = (random.below(8), 0);
         let mut plan = SegmentPlan::builder(count, 0).unwrap();
-        let fill = Value::of_element(c10_core::Complex64::new(1.1, -2.3));
+        let fill = FillValue::of_element(c10_core::Complex64::new(1.1, -2.3));
         let mut filler = random.buffer(dtype, 1);
         filler.element_mut(0).copy_from_slice(&fill.bytes()[..dtype.item_size()]);
         let mut pieces = Vec::new();
@@ -152,8 +152,8 @@ fn segments_match_a_naive_loop() {
         pieces.iter().for_each(|(to, src, from)| expected.copy_naively(to, src, from));
         let sources: Vec<_> = pieces.iter().map(|piece| piece.1.src()).collect();
         // SAFETY: the buffers are separate and hold their layouts, which follow one another.
-        check(random, (&before, &expected), seed, |engine, dst| unsafe {
-            engine.copy_segments(&plan, dst.dst(), &sources, &fill);
+        check(random, (&before, &expected), seed, |copier, dst| unsafe {
+            copier.copy_segments(&plan, dst.dst(), &sources, &fill);
         });
     }
 }
@@ -180,8 +180,8 @@ fn interleaved_segments_match_a_naive_loop() {
         }
         let (plan, srcs) = (plan.finish(), sources.iter().map(Buffer::src).collect::<Vec<_>>());
         // SAFETY: the buffers are separate and hold their layouts, which are disjoint slices.
-        check(random, (&before, &expected), seed, |engine, dst| unsafe {
-            engine.copy_segments(&plan, dst.dst(), &srcs, &Value::ZERO);
+        check(random, (&before, &expected), seed, |copier, dst| unsafe {
+            copier.copy_segments(&plan, dst.dst(), &srcs, &FillValue::ZERO);
         });
     }
 }
@@ -208,8 +208,8 @@ fn indexed_copies_match_a_naive_loop_in_which_the_last_wins() {
             expected.copy_naively(&slice(&to, dim, i, 1), &src, &slice(&from, dim, j, 1));
         }
         // SAFETY: the buffers are separate and hold their layouts, and the indices are in range.
-        check(random, (&before, &expected), seed, |engine, dst| unsafe {
-            engine.copy_indexed(&plan, dst.dst(), src.src(), &indices);
+        check(random, (&before, &expected), seed, |copier, dst| unsafe {
+            copier.copy_indexed(&plan, dst.dst(), src.src(), &indices);
         });
     }
 }
@@ -223,9 +223,9 @@ fn equality_sees_any_one_element_and_no_gap() {
         let (left, right) = (random.layout(&sizes, false), random.layout(&sizes, true));
         let (mut a, b) = (operand(random, dtype, &left), operand(random, dtype, &right));
         a.copy_naively(&left, &b, &right);
-        let (plan, engine) = (CopyPlan::new(&left, &right).unwrap(), random.engines()[0]);
+        let (plan, copier) = (CopyPlan::new(&left, &right).unwrap(), random.engines()[0]);
         // SAFETY: the buffers hold their layouts.
-        let equal = |a: &Buffer| unsafe { engine.equal(&plan, a.src(), b.src()) };
+        let equal = |a: &Buffer| unsafe { copier.equal(&plan, a.src(), b.src()) };
         assert!(equal(&a), "seed {seed}");
         if left.numel() > 0 {
             a.element_mut(random.pick(&positions(&left)))[0] ^= 1;

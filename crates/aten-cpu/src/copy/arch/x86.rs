@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 use c10_core::f16;
 
 use super::{BlockFn, Isa, Kernel, KernelSet, Vector};
-use crate::cpu::kernels::{Block, cast_in_groups};
+use crate::copy::kernels::{Block, cast_in_groups};
 
 pub fn supported() -> Vec<&'static dyn KernelSet> {
     macro_rules! has {

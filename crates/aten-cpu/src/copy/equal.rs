@@ -6,16 +6,16 @@ use aten_geometry::plan::CopyPlan;
 use c10_core::{ScalarType, bf16, f16};
 
 use super::axes::{self, Widths};
-use super::engine::Engine;
+use super::copier::Copier;
 use super::kernels::{Block, with_word};
-use super::number::with_number;
 use super::pass::split_block;
 use super::{Dst, Src};
+use crate::number::with_number;
 
 /// How many elements are compared between two looks at whether a difference was found.
 const BATCH: usize = 1 << 14;
 
-impl Engine {
+impl Copier {
     /// # Safety
     /// As [`raw::equal`](super::raw::equal).
     pub unsafe fn equal(&self, plan: &CopyPlan, a: Src, b: Src) -> bool {

@@ -2,17 +2,20 @@
 
 use c10_core::{Element, Result, Scalar, ScalarType, bail, ensure};
 
-use super::number::{Number, with_number};
+use crate::number::{Number, with_number};
 
 /// The bytes of one element of some dtype, followed by zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Value([u8; 16]);
+pub struct FillValue([u8; 16]);
 
-impl Value {
+impl FillValue {
     /// All bits clear, which suits every dtype.
     pub const ZERO: Self = Self([0; 16]);
 
     /// `scalar`, cast to `dtype` as an element of a tensor would be.
+    ///
+    /// # Errors
+    /// Nothing can be cast to `dtype`.
     pub fn new(scalar: Scalar, dtype: ScalarType) -> Result<Self> {
         with_number!(dtype, T => Ok(Self::of(match scalar {
             Scalar::Bool(value) => T::from_i64(value.into()),
@@ -48,14 +51,18 @@ impl Value {
         value
     }
 
+    /// The element, then zeros.
     pub fn bytes(&self) -> &[u8; 16] {
         &self.0
     }
 }
 
-/// Checks that the engine can copy elements of dtype `from` to dtype `to`.
+/// Checks that the copier can copy elements of dtype `from` to dtype `to`.
+///
+/// # Errors
+/// They differ, and one has no casts.
 #[inline]
-pub(crate) fn check_cast(to: ScalarType, from: ScalarType) -> Result<()> {
+pub fn check_cast(to: ScalarType, from: ScalarType) -> Result<()> {
     ensure!(
         to == from || (to.is_castable() && from.is_castable()),
         Dtype,
