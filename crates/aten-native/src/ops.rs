@@ -24,11 +24,12 @@ use c10_core::{
     TensorImpl,
 };
 
+use crate::engine;
 use crate::kernels::join::Join;
 use crate::kernels::nested::{self, padding, views as ragged};
 use crate::kernels::resize::become_view;
 use crate::kernels::views::{squeezed, view_by, views_of};
-use crate::kernels::{compare, copies, factories, index, lazy, resize, views};
+use crate::kernels::{compare, copies, factories, index, resize, views};
 
 /// Each row is an operator, the `Tensor` method that calls it, and its kernel for each functionality.
 macro_rules! operators {
@@ -45,6 +46,7 @@ macro_rules! operators {
         #[doc = concat!("`", $name, stringify!(($($arg),+)), "`, behind [`Tensor::", stringify!($method), "`](crate::Tensor::", stringify!($method), ").")]
         #[allow(clippy::type_complexity)]
         pub static $constant: Operator<($($type,)+), $output> = Operator::with_kernels($name, |table| {
+            engine::copy_through(&COPY_);
             // The kernels pass these bits on, resolve them or refuse them.
             table.pass_over(DispatchKeySet::LAZY_VALUES);
             $(table.set_default(DispatchKey::$key, |_, ($($kernel_arg,)+)| $kernel);)+
@@ -79,7 +81,7 @@ operators! {
 operators! {
     VIEW "view" for view(tensor: &TensorImpl, sizes: &[SymInt]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::view(base, sizes)),
-        NestedTensor => ragged::view_by(tensor, |base| base.view(&ragged::plain(sizes)?)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.view(&ragged::plain(sizes)?)),
     }
     VIEW_DTYPE "view_dtype" for view_dtype(tensor: &TensorImpl, dtype: ScalarType) -> TensorImpl {
         Dense => views::view_dtype(tensor, dtype),
@@ -93,15 +95,15 @@ operators! {
     }
     UNFLATTEN "unflatten" for unflatten(tensor: &TensorImpl, dim: i64, sizes: &[SymInt]) -> TensorImpl {
         Dense => views::unflatten(tensor, dim, sizes),
-        NestedTensor => ragged::view_by(tensor, |base| base.unflatten(dim, &ragged::plain(sizes)?)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.unflatten(dim, &ragged::plain(sizes)?)),
     }
     TRANSPOSE "transpose" for transpose(tensor: &TensorImpl, dim0: i64, dim1: i64) -> TensorImpl {
         Dense => view_by(tensor, |base| view::transpose(base, dim0, dim1)),
-        NestedTensor => ragged::view_by(tensor, |base| base.transpose(dim0, dim1)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.transpose(dim0, dim1)),
     }
     PERMUTE "permute" for permute(tensor: &TensorImpl, dims: &[i64]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::permute(base, dims)),
-        NestedTensor => ragged::view_by(tensor, |base| base.permute(dims)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.permute(dims)),
     }
     MOVEDIM "movedim" for movedim(tensor: &TensorImpl, source: &[i64], destination: &[i64]) -> TensorImpl {
         Dense => view_by(tensor, |base| view::movedim(base, source, destination)),
@@ -112,11 +114,11 @@ operators! {
     }
     UNSQUEEZE "unsqueeze" for unsqueeze(tensor: &TensorImpl, dim: i64) -> TensorImpl {
         Dense => view_by(tensor, |base| view::unsqueeze(base, dim)),
-        NestedTensor => ragged::view_by(tensor, |base| base.unsqueeze(dim)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.unsqueeze(dim)),
     }
     NARROW "narrow" for narrow(tensor: &TensorImpl, dim: i64, start: &SymInt, length: &SymInt) -> TensorImpl {
         Dense => view_by(tensor, |base| view::narrow(base, dim, start.clone(), length.clone())),
-        NestedTensor => ragged::view_by(tensor, |base| base.narrow(dim, start.guard_int()?, length.guard_int()?)),
+        NestedTensor => ragged::with_layout(tensor, |base| base.narrow(dim, start.guard_int()?, length.guard_int()?)),
     }
     SELECT "select" for select(tensor: &TensorImpl, dim: i64, index: &SymInt) -> TensorImpl {
         Dense => view_by(tensor, |base| view::select(base, dim, index.clone())),
@@ -139,10 +141,10 @@ operators! {
         Dense => views::as_strided(tensor, sizes, strides, offset),
     }
     CONJ "conj" for conj(tensor: &TensorImpl) -> TensorImpl {
-        Dense => lazy::conj(tensor),
+        Dense => views::conj(tensor),
     }
     NEG_VIEW "neg_view" for neg_view(tensor: &TensorImpl) -> TensorImpl {
-        Dense => lazy::neg_view(tensor),
+        Dense => views::neg_view(tensor),
     }
     SPLIT "split" for split(tensor: &TensorImpl, size: &SymInt, dim: i64) -> Vec<TensorImpl> {
         Dense => views_of(tensor, view::split(&tensor.sym_strided()?, size.clone(), dim)?),

@@ -7,9 +7,10 @@ use c10_core::{Device, OperatorLeases, ReadGuard, Result, Strided, Turn, list};
 use thc_cuda::launch::{self, Buffer};
 use thc_cuda::{Stream, leased};
 
+use super::allocation::produce;
+use super::contract::Engine;
 use super::host::Host;
-use super::{Engine, Operand};
-use crate::kernels::transfer::produce;
+use crate::access::Operand;
 
 pub(super) struct Cuda;
 

@@ -1,16 +1,28 @@
 //! The engine of a back end in another crate. It needs only the back end's allocator and its
-//! kernel for [`COPY_`], and builds everything else on those.
+//! kernel for `copy_`, and builds everything else on those.
 
 use aten_cpu::copy::FillValue;
 use aten_geometry::plan::{CopyPlan, Dim, IndexPlan, Segment, SegmentPlan, Side};
+use c10_core::dispatch::Operator;
 use c10_core::{
     Device, DispatchKey, DispatchKeySet, Int, ReadGuard, Result, ScalarType, Storage, Strided,
-    TensorImpl,
+    TensorImpl, bail,
 };
+use once_cell::race::OnceRef;
 
-use super::{Engine, Operand};
-use crate::kernels::{compare, transfer};
-use crate::ops::COPY_;
+use super::allocation::allocate;
+use super::contract::Engine;
+use super::host::Host;
+use crate::access::{Operand, dtype_of, operand};
+
+type CopyOperator = Operator<(&'static TensorImpl, &'static TensorImpl), ()>;
+
+static COPY: OnceRef<'static, CopyOperator> = OnceRef::new();
+
+/// Names the operator that back ends register for. It is built on the engines, so it is handed down.
+pub(crate) fn copy_through(operator: &'static CopyOperator) {
+    _ = COPY.set(operator);
+}
 
 pub(super) struct Foreign;
 
@@ -26,7 +38,8 @@ fn side(operand: &Operand<'_>, dims: &[Dim], side: Side, offset: i64) -> Result<
 /// Calls the back end's kernel directly: modes and autograd have seen the operator that got here.
 fn backend_copy(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     let keys = (dst.keys() | src.keys()) & DispatchKeySet::BACKENDS.add(DispatchKey::Dense);
-    COPY_.redispatch(keys, (dst, src))
+    let Some(copy) = COPY.get() else { bail!(Unsupported, "no back end has registered a `copy_`") };
+    copy.redispatch(keys, (dst, src))
 }
 
 fn copy_loops(dims: &[Dim], dst: (&Operand<'_>, i64), src: (&Operand<'_>, i64)) -> Result<()> {
@@ -44,15 +57,16 @@ fn with_value(
 ) -> Result<()> {
     let storage = Storage::new(dtype.item_size(), Device::CPU)?;
     storage.write_bytes()?.copy_from_slice(&value.bytes()[..dtype.item_size()]);
-    use_value(&transfer::operand(&TensorImpl::dense(
-        storage,
-        dtype.into(),
-        Strided::contiguous(&[])?,
-    )?)?)
+    use_value(&operand(&TensorImpl::dense(storage, dtype.into(), Strided::contiguous(&[])?)?)?)
 }
 
 fn on_host(tensor: &TensorImpl) -> Result<TensorImpl> {
-    transfer::packed_copy(tensor, transfer::dtype_of(tensor)?, Device::CPU)
+    let copy =
+        allocate(Strided::contiguous(tensor.strided()?.sizes())?, dtype_of(tensor)?, Device::CPU)?;
+    if copy.strided()?.numel() > 0 {
+        backend_copy(&copy, tensor)?;
+    }
+    Ok(copy)
 }
 
 impl Engine for Foreign {
@@ -121,6 +135,10 @@ impl Engine for Foreign {
         }
         let a = side(&a, plan.dims(), Side::Destination, plan.dst_offset())?;
         let b = side(&b, plan.dims(), Side::Source, plan.src_offset())?;
-        compare::equal(&on_host(&a)?, &on_host(&b)?)
+        let (a, b) = (on_host(&a)?, on_host(&b)?);
+        // SAFETY: the regions span the layouts, which are on the host and of one dtype.
+        unsafe {
+            Host.equal(&CopyPlan::new(a.strided()?, b.strided()?)?, operand(&a)?, operand(&b)?)
+        }
     }
 }

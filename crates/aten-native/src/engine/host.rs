@@ -1,4 +1,4 @@
-//! The CPU's engine: it leases the operands and hands their addresses to [`crate::cpu`].
+//! The CPU's engine: it leases the operands and hands their addresses to [`aten_cpu`].
 //!
 //! The kernels run no user code and take no lease, which is what holding operator leases demands.
 
@@ -7,7 +7,8 @@ use aten_cpu::copy::raw::{self, Dst, Src};
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
 use c10_core::{Access, OperatorLeases, ReadGuard, Result, list};
 
-use super::{Engine, Operand};
+use super::contract::Engine;
+use crate::access::Operand;
 
 pub(super) struct Host;
 

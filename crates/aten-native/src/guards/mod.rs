@@ -1,6 +1,5 @@
 //! Guards on tensors with any strides. They give elements, rows or a pointer, and never the gaps.
 
-mod components;
 mod positions;
 mod read;
 mod write;

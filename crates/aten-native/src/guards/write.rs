@@ -4,11 +4,11 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use aten_geometry::overlap::check_writable;
 use aten_geometry::view;
 use c10_core::{Element, Result, Strided, TensorImpl};
 
 use super::StridedReadGuard;
-use crate::kernels::transfer::check_writable;
 
 /// Elements with any strides, which nobody else can touch while this lives.
 /// [`Tensor::write_strided`](crate::Tensor::write_strided) makes one.

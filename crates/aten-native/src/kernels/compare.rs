@@ -6,8 +6,9 @@ use aten_geometry::plan::CopyPlan;
 use c10_core::{Complex64, Device, Element, Result, Scalar, ScalarType, TensorImpl, ensure, list};
 
 use super::lazy::resolved;
-use super::transfer::{common_device, dtype_of, operand, packed_copy};
+use super::transfer::packed_copy;
 use super::turn;
+use crate::access::{common_device, dtype_of, operand};
 use crate::engine;
 
 pub(crate) fn equal(a: &TensorImpl, b: &TensorImpl) -> Result<bool> {

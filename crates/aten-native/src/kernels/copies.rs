@@ -7,7 +7,8 @@ use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType, TensorImpl, ens
 
 use super::factories::allocate_like;
 use super::scalars::element;
-use super::transfer::{broadcast, copied, copy_into, device_of, dtype_of, home_of, operand};
+use super::transfer::{broadcast, copied, copy_into};
+use crate::access::{device_of, dtype_of, home_of, operand};
 use crate::engine;
 
 #[inline]

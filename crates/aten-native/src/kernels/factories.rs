@@ -8,8 +8,9 @@ use c10_core::{
 };
 
 use super::scalars::{convert, element, integer, parts};
-use super::transfer::{allocate, allocate_sym, dtype_of, packed_copy, produce};
-use crate::engine;
+use super::transfer::packed_copy;
+use crate::access::dtype_of;
+use crate::engine::{self, allocate, allocate_sym, produce};
 
 pub(crate) fn empty(
     sizes: &[SymInt],

@@ -2,17 +2,16 @@
 
 use std::borrow::Cow;
 
+use aten_geometry::overlap::check_writable;
 use aten_geometry::plan::IndexPlan;
 use aten_geometry::view;
 use c10_core::{Device, Result, ScalarType, Strided, TensorImpl, ensure, wrap_dim_or_scalar};
 
 use super::lazy::resolved;
-use super::transfer::{
-    check_writable, common_device, device_of, dtype_of, operand, packed_copy, produce,
-    readable_beside,
-};
+use super::transfer::{packed_copy, readable_beside};
 use super::turn;
-use crate::engine;
+use crate::access::{common_device, device_of, dtype_of, operand};
+use crate::engine::{self, produce};
 
 /// A private `i64` copy of `index` for data on `device`, which nobody can change once it is checked.
 fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {

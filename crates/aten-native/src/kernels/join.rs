@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 
 use aten_cpu::copy::{FillValue, check_cast};
+use aten_geometry::overlap::check_writable;
 use aten_geometry::plan::SegmentPlan;
 use aten_geometry::{output, view};
 use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure, list};
 
 use super::lazy::resolved;
-use super::transfer::{check_writable, common_device, dtype_of, operand, produce, readable_beside};
+use super::transfer::readable_beside;
 use super::turn;
-use crate::engine::{self, Operand};
+use crate::access::{Operand, common_device, dtype_of, operand};
+use crate::engine::{self, produce};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Join {

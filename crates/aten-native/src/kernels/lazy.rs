@@ -5,9 +5,11 @@
 
 use std::borrow::Cow;
 
-use c10_core::{Device, DispatchKeySet, Result, ScalarType, TensorImpl, ensure};
+use c10_core::{Device, DispatchKeySet, Result, ScalarType, Strided, TensorImpl, ensure};
 
-use super::transfer::{allocate, copied, dtype_of, home_of, packed_copy};
+use super::stored::copy_of;
+use crate::access::{dtype_of, home_of};
+use crate::engine::allocate;
 
 /// `tensor` if its bytes are its values, else a copy whose bytes are.
 #[inline]
@@ -30,9 +32,9 @@ fn resolve(tensor: &TensorImpl) -> Result<TensorImpl> {
     let mut stored = tensor.view_with(tensor.strided()?.clone());
     stored.set_conj(false)?;
     stored.set_neg(false);
-    let values = packed_copy(&stored, dtype, Device::CPU)?;
+    let values = copy_of(&stored, Strided::contiguous(layout.sizes())?, dtype, Device::CPU)?;
     apply_bits(&mut values.storage()?.write_bytes()?, dtype, tensor.is_neg(), tensor.is_conj())?;
-    copied(&values, layout, dtype, device)
+    copy_of(&values, layout, dtype, device)
 }
 
 fn apply_bits(bytes: &mut [u8], dtype: ScalarType, negate: bool, conjugate: bool) -> Result<()> {
@@ -51,7 +53,7 @@ fn apply_bits(bytes: &mut [u8], dtype: ScalarType, negate: bool, conjugate: bool
     Ok(())
 }
 
-fn check_has_negative(dtype: ScalarType) -> Result<()> {
+pub(super) fn check_has_negative(dtype: ScalarType) -> Result<()> {
     let has_sign_bit = dtype.is_complex() || (dtype.is_floating_point() && dtype.item_size() > 1);
     ensure!(has_sign_bit || dtype.is_integral(), Dtype, "{dtype} cannot be negated");
     Ok(())
@@ -67,17 +69,4 @@ fn negate_integer(number: &mut [u8]) {
     for byte in number {
         (*byte, carry) = (!*byte).overflowing_add(carry.into());
     }
-}
-
-pub(crate) fn conj(tensor: &TensorImpl) -> Result<TensorImpl> {
-    let mut view = super::views::view_by(tensor, |layout| Ok(layout.clone()))?;
-    view.set_conj(dtype_of(tensor)?.is_complex() && !tensor.is_conj())?;
-    Ok(view)
-}
-
-pub(crate) fn neg_view(tensor: &TensorImpl) -> Result<TensorImpl> {
-    check_has_negative(dtype_of(tensor)?)?;
-    let mut view = super::views::view_by(tensor, |layout| Ok(layout.clone()))?;
-    view.set_neg(!tensor.is_neg());
-    Ok(view)
 }

@@ -11,6 +11,7 @@ pub(crate) mod lazy;
 pub(crate) mod nested;
 pub(crate) mod resize;
 pub(crate) mod scalars;
+mod stored;
 pub(crate) mod transfer;
 pub(crate) mod turn;
 pub(crate) mod views;

@@ -7,7 +7,7 @@ use c10_core::{
 };
 
 use super::factories::given_layout;
-use super::transfer::{check_fits, device_of, dtype_of};
+use crate::access::{check_fits, device_of, dtype_of};
 
 #[inline]
 pub(crate) fn resize_(

@@ -1,128 +1,18 @@
-//! What the kernels share: allocating results, and moving elements under the overlap rules.
+//! Moving elements between tensors, under the rules for lazy bits, broadcasting and overlap.
 
 use std::borrow::Cow;
 
 use aten_cpu::copy::check_cast;
-pub(crate) use aten_geometry::overlap::check_writable;
-use aten_geometry::overlap::{self, Overlap, Status};
+use aten_geometry::overlap::{self, Overlap, Status, check_writable};
 use aten_geometry::plan::CopyPlan;
 use aten_geometry::view;
 use c10_core::{
-    DataPtr, Device, DispatchKeySet, ErrorKind, Int, Region, Result, ScalarType, Storage, Strided,
-    SymInt, TensorImpl, allocator_for, bail, ensure,
+    Device, DispatchKeySet, ErrorKind, Int, Result, ScalarType, Strided, TensorImpl, ensure,
 };
 
-use super::{lazy, turn};
-use crate::engine::{self, Engine, Operand};
-
-#[inline]
-pub(crate) fn dtype_of(tensor: &TensorImpl) -> Result<ScalarType> {
-    match tensor.dtype().scalar_type() {
-        Some(dtype) => Ok(dtype),
-        None => bail!(Dtype, "operators need a tensor with a dtype, not one of {}", tensor.dtype()),
-    }
-}
-
-/// Where the data is, whatever the keys or a subclass say.
-#[inline]
-pub(crate) fn device_of(tensor: &TensorImpl) -> Result<Device> {
-    Ok(tensor.storage()?.device())
-}
-
-/// Like [`device_of`], and also for a zero tensor that has no storage to ask.
-#[inline]
-pub(crate) fn home_of(tensor: &TensorImpl) -> Result<Device> {
-    device_of(tensor)
-        .or_else(|error| if tensor.is_zero_tensor() { tensor.device() } else { Err(error) })
-}
-
-/// The device of all of `tensors`, of which there is at least one.
-pub(crate) fn common_device<'a>(
-    tensors: impl IntoIterator<Item = &'a TensorImpl>,
-) -> Result<Device> {
-    let mut devices = tensors.into_iter().map(device_of);
-    let Some(first) = devices.next().transpose()? else {
-        bail!(InvalidArgument, "the list of tensors is empty, and needs at least one");
-    };
-    for device in devices {
-        let device = device?;
-        ensure!(
-            device == first,
-            Device,
-            "the tensors are on both `{first}` and `{device}`; move them to one with `to_device`"
-        );
-    }
-    Ok(first)
-}
-
-#[inline(always)]
-pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
-    Ok(Operand { region: tensor.region()?, dtype: dtype_of(tensor)? })
-}
-
-/// Checks now what every access would check later.
-pub(crate) fn check_fits(layout: &Strided, dtype: ScalarType, storage: &Storage) -> Result<()> {
-    let (needed, nbytes) = (layout.storage_bytes(dtype.item_size())?, storage.nbytes());
-    ensure!(
-        needed <= nbytes,
-        OutOfRange,
-        "{dtype} with {layout:?} needs {needed} bytes, and the storage has {nbytes}"
-    );
-    Ok(())
-}
-
-/// A new tensor of zeros.
-#[inline(always)]
-pub(crate) fn allocate(layout: Strided, dtype: ScalarType, device: Device) -> Result<TensorImpl> {
-    let nbytes = layout.storage_bytes(dtype.item_size())?;
-    // This starts a device that needs it, so that it has a default allocator.
-    engine::allocator(device)?;
-    TensorImpl::dense(Storage::new(nbytes, device)?, dtype.into(), layout)
-}
-
-/// A new tensor, symbolic or not. Only the meta device has symbolic ones.
-pub(crate) fn allocate_sym(
-    layout: Strided<SymInt>,
-    dtype: ScalarType,
-    device: Device,
-) -> Result<TensorImpl> {
-    if !layout.is_symbolic() {
-        return allocate(layout.try_map(Int::guard_int)?, dtype, device);
-    }
-    ensure!(
-        device.is_meta(),
-        Symbolic,
-        "{layout:?} is symbolic, so it can be on `meta` only, not on `{device}`"
-    );
-    // The size is unknown, so no view of this storage is refused as too large.
-    let unbounded = DataPtr::without_memory(device, isize::MAX as usize);
-    let storage = Storage::resizable(unbounded, allocator_for(device.device_type())?);
-    let mut tensor = TensorImpl::dense(storage, dtype.into(), Strided::default())?;
-    tensor.set_sym_strided(layout)?;
-    Ok(tensor)
-}
-
-/// A new tensor that `write` fills through `engine`, and that is not cleared first if it need not be.
-///
-/// # Safety
-/// If `write` succeeds, it has had `engine` write every byte of the storage. It reads none before.
-#[inline]
-pub(crate) unsafe fn produce(
-    engine: &dyn Engine,
-    (layout, dtype, device): (Strided, ScalarType, Device),
-    write: impl FnOnce(Operand<'_>, &Strided) -> Result<()>,
-) -> Result<TensorImpl> {
-    let (nbytes, allocator) =
-        (layout.storage_bytes(dtype.item_size())?, engine::allocator(device)?);
-    let data = match engine.is_trusted() {
-        // SAFETY: the caller's. If `write` fails, the block is dropped unseen.
-        true => unsafe { allocator.allocate_uninit(device, nbytes) }?,
-        false => allocator.allocate(device, nbytes)?,
-    };
-    let storage = Storage::resizable(data, allocator);
-    write(Operand { region: Region::spanning(&storage, dtype.into(), &layout)?, dtype }, &layout)?;
-    TensorImpl::dense(storage, dtype.into(), layout)
-}
+use super::{lazy, stored, turn};
+use crate::access::{Operand, operand};
+use crate::engine;
 
 /// A copy of `src` in a new storage. `layout` has the sizes of `src`, and is dense at offset 0.
 #[inline]
@@ -132,20 +22,7 @@ pub(crate) fn copied(
     dtype: ScalarType,
     device: Device,
 ) -> Result<TensorImpl> {
-    let src = lazy::resolved(src)?;
-    let from = operand(&src)?;
-    check_cast(dtype, from.dtype)?;
-    let (engine, plan) =
-        (engine::between(device, from.device())?, CopyPlan::new(&layout, src.strided()?)?);
-    ensure!(
-        plan.has_distinct_writes()
-            && plan.dst_extent() == plan.numel()
-            && plan.numel() == layout.numel(),
-        Shape,
-        "a result cannot have gaps or overlap, as {layout:?} does"
-    );
-    // SAFETY: the plan pairs the two layouts, and writes each position of the new storage once.
-    unsafe { produce(engine, (layout, dtype, device), |to, _| engine.copy(&plan, to, from)) }
+    stored::copy_of(&*lazy::resolved(src)?, layout, dtype, device)
 }
 
 /// A row-major copy of `src`.

@@ -6,7 +6,7 @@
 use aten_nested::NestedTensorImpl;
 use c10_core::{DispatchKeySet, Region, Result, TensorImpl, Turn, list};
 
-use super::transfer::home_of;
+use crate::access::home_of;
 use crate::engine;
 
 /// A turn to write `dst` and read `sources`, which the kernel holds across its steps.

@@ -7,7 +7,8 @@ use c10_core::{
 };
 
 use super::copies;
-use super::transfer::{check_fits, dtype_of};
+use super::lazy::check_has_negative;
+use crate::access::{check_fits, dtype_of};
 
 type Layout = Strided<SymInt>;
 
@@ -107,5 +108,18 @@ pub(crate) fn as_strided(
     } else {
         check_reach(view.strided()?, dtype_of(&view)?, storage)?;
     }
+    Ok(view)
+}
+
+pub(crate) fn conj(tensor: &TensorImpl) -> Result<TensorImpl> {
+    let mut view = view_by(tensor, |layout| Ok(layout.clone()))?;
+    view.set_conj(dtype_of(tensor)?.is_complex() && !tensor.is_conj())?;
+    Ok(view)
+}
+
+pub(crate) fn neg_view(tensor: &TensorImpl) -> Result<TensorImpl> {
+    check_has_negative(dtype_of(tensor)?)?;
+    let mut view = view_by(tensor, |layout| Ok(layout.clone()))?;
+    view.set_neg(!tensor.is_neg());
     Ok(view)
 }

@@ -8,8 +8,10 @@ use c10_core::{
 };
 
 use super::Tensor;
-use crate::kernels::{lazy, scalars, transfer};
-use crate::{StridedReadGuard, StridedWriteGuard, ops};
+use crate::access;
+use crate::guards::{StridedReadGuard, StridedWriteGuard};
+use crate::kernels::{lazy, scalars};
+use crate::ops;
 
 /// # Values and guards
 ///
@@ -129,7 +131,7 @@ fn check_dtype(held: ScalarType, wanted: ScalarType) -> Result<()> {
 
 fn host_values<T: Element>(tensor: &TensorImpl, parallel: bool) -> Result<Vec<T>> {
     let tensor = lazy::resolved(tensor)?;
-    let (from, layout) = (transfer::operand(&tensor)?, tensor.strided()?);
+    let (from, layout) = (access::operand(&tensor)?, tensor.strided()?);
     // A mode or a back end made this tensor, and may have made anything.
     check_dtype(from.dtype, T::DTYPE)?;
     ensure!(from.device().is_cpu(), Device, "the data stayed on `{}`", from.device());

@@ -9,7 +9,9 @@ use c10_core::{
 
 use super::Tensor;
 use super::symint::lift;
-use crate::kernels::{factories, transfer};
+use crate::access;
+use crate::engine;
+use crate::kernels::factories;
 use crate::ops;
 
 /// # Making tensors
@@ -163,7 +165,7 @@ impl Tensor {
         strides: Option<&[i64]>,
     ) -> Result<Self> {
         let tensor = layout_of(sizes.as_ref(), strides, offset).and_then(|layout| {
-            transfer::check_fits(&layout, dtype, &storage)?;
+            access::check_fits(&layout, dtype, &storage)?;
             TensorImpl::dense(storage, dtype.into(), layout)
         });
         tensor.map(Self).map_err(|error| error.in_operation("from_storage"))
@@ -218,6 +220,6 @@ fn empty(sizes: &[i64], dtype: ScalarType, device: Device, format: MemoryFormat)
         return Tensor::wrap(ops::EMPTY.call((&lift(sizes), dtype, device, format)));
     }
     let tensor = Strided::with_format(sizes, format)
-        .and_then(|layout| transfer::allocate(layout, dtype, device));
+        .and_then(|layout| engine::allocate(layout, dtype, device));
     tensor.map(Tensor).map_err(|error| error.in_operation(ops::EMPTY.name()))
 }

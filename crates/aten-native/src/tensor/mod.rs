@@ -1,5 +1,6 @@
 //! `Tensor`, and what it says about itself. Each family of operators has a file of its own.
 
+mod components;
 mod copies;
 #[cfg(feature = "cuda")]
 mod cuda;
@@ -17,7 +18,7 @@ use c10_core::{
     VersionCounter, ensure, layout,
 };
 
-use crate::kernels::transfer::dtype_of;
+use crate::access::dtype_of;
 
 /// Keeps a call through the dispatcher out of the way of a method's inline path.
 #[cold]

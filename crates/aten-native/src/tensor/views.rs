@@ -18,7 +18,7 @@ impl Tensor {
     }
 
     #[inline(always)]
-    fn view_by<A: Arguments>(
+    fn view_inline_or_dispatch<A: Arguments>(
         &self,
         operator: &Operator<A, TensorImpl>,
         inline: impl FnOnce(&Strided) -> Result<Strided>,
@@ -57,7 +57,7 @@ impl Tensor {
     #[inline]
     pub fn view(&self, sizes: impl AsRef<[i64]>) -> Result<Self> {
         let sizes = sizes.as_ref();
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::VIEW,
             |base| view::view(base, sizes),
             move || Self::wrap(ops::VIEW.call((&self.0, &lift(sizes)))),
@@ -114,7 +114,7 @@ impl Tensor {
     /// The dimension is out of range, or `sizes` do not multiply to its size.
     pub fn unflatten(&self, dim: i64, sizes: impl AsRef<[i64]>) -> Result<Self> {
         let sizes = sizes.as_ref();
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::UNFLATTEN,
             |base| view::view(base, &view::unflatten_sizes(base.sizes(), dim, sizes)?),
             move || Self::wrap(ops::UNFLATTEN.call((&self.0, dim, &lift(sizes)))),
@@ -127,7 +127,7 @@ impl Tensor {
     /// One is out of range.
     #[inline]
     pub fn transpose(&self, dim0: i64, dim1: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::TRANSPOSE,
             |base| view::transpose(base, dim0, dim1),
             move || Self::wrap(ops::TRANSPOSE.call((&self.0, dim0, dim1))),
@@ -142,7 +142,7 @@ impl Tensor {
     pub fn t(&self) -> Result<Self> {
         let rank = self.dim();
         ensure!(rank <= 2, Shape, "t: a tensor of rank {rank} is no matrix; use `transpose`");
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::TRANSPOSE,
             |base| view::transpose(base, 0, -1),
             move || Self::wrap_as("t", ops::TRANSPOSE.call((&self.0, 0, -1))),
@@ -156,7 +156,7 @@ impl Tensor {
     #[inline]
     pub fn permute(&self, dims: impl AsRef<[i64]>) -> Result<Self> {
         let dims = dims.as_ref();
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::PERMUTE,
             |base| view::permute(base, dims),
             move || Self::wrap(ops::PERMUTE.call((&self.0, dims))),
@@ -173,7 +173,7 @@ impl Tensor {
         destination: impl AsRef<[i64]>,
     ) -> Result<Self> {
         let (source, destination) = (source.as_ref(), destination.as_ref());
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::MOVEDIM,
             |base| view::movedim(base, source, destination),
             move || Self::wrap(ops::MOVEDIM.call((&self.0, source, destination))),
@@ -187,7 +187,7 @@ impl Tensor {
     #[inline]
     pub fn squeeze(&self, dim: impl Into<Option<i64>>) -> Result<Self> {
         let dim = dim.into();
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::SQUEEZE,
             |base| crate::kernels::views::squeezed(base, dim),
             move || Self::wrap(ops::SQUEEZE.call((&self.0, dim))),
@@ -200,7 +200,7 @@ impl Tensor {
     /// The dimension is out of range.
     #[inline]
     pub fn unsqueeze(&self, dim: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::UNSQUEEZE,
             |base| view::unsqueeze(base, dim),
             move || Self::wrap(ops::UNSQUEEZE.call((&self.0, dim))),
@@ -213,7 +213,7 @@ impl Tensor {
     /// They do not fit the dimension.
     #[inline]
     pub fn narrow(&self, dim: i64, start: i64, length: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::NARROW,
             |base| view::narrow(base, dim, start, length),
             move || Self::wrap(ops::NARROW.call((&self.0, dim, &start.into(), &length.into()))),
@@ -226,7 +226,7 @@ impl Tensor {
     /// The dimension or the index is out of range.
     #[inline]
     pub fn select(&self, dim: i64, index: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::SELECT,
             |base| view::select(base, dim, index),
             move || Self::wrap(ops::SELECT.call((&self.0, dim, &index.into()))),
@@ -253,7 +253,7 @@ impl Tensor {
         step: i64,
     ) -> Result<Self> {
         let (start, end) = (start.into(), end.into());
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::SLICE,
             |base| view::slice(base, dim, start, end, step),
             move || {
@@ -277,7 +277,7 @@ impl Tensor {
     #[doc(alias = "broadcast_to")]
     pub fn expand(&self, sizes: impl AsRef<[i64]>) -> Result<Self> {
         let sizes = sizes.as_ref();
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::EXPAND,
             |base| view::expand(base, sizes),
             move || Self::wrap(ops::EXPAND.call((&self.0, &lift(sizes)))),
@@ -289,7 +289,7 @@ impl Tensor {
     /// # Errors
     /// The window does not fit the dimension, or the step is not positive.
     pub fn unfold(&self, dim: i64, size: i64, step: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::UNFOLD,
             |base| view::unfold(base, dim, size, step),
             move || Self::wrap(ops::UNFOLD.call((&self.0, dim, size, step))),
@@ -302,7 +302,7 @@ impl Tensor {
     /// # Errors
     /// The dimensions are out of range, or the same.
     pub fn diagonal(&self, offset: i64, dim0: i64, dim1: i64) -> Result<Self> {
-        self.view_by(
+        self.view_inline_or_dispatch(
             &ops::DIAGONAL,
             |base| view::diagonal(base, offset, dim0, dim1),
             move || Self::wrap(ops::DIAGONAL.call((&self.0, offset, dim0, dim1))),
@@ -325,7 +325,7 @@ impl Tensor {
             check_reach(&layout, self.dtype(), self.storage()?)?;
             Ok(layout)
         };
-        self.view_by(&ops::AS_STRIDED, checked, move || {
+        self.view_inline_or_dispatch(&ops::AS_STRIDED, checked, move || {
             let offset = offset.map(SymInt::from);
             Self::wrap(ops::AS_STRIDED.call((
                 &self.0,

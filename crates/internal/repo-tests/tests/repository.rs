@@ -56,6 +56,24 @@ fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
     }
 }
 
+#[test]
+fn the_modules_of_aten_native_import_one_way() {
+    let order = ["access", "engine", "kernels", "guards", "ops", "tensor"];
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../aten-native/src");
+    for (place, module) in order.into_iter().enumerate() {
+        let mut pending = vec![source.join(module), source.join(module).with_extension("rs")];
+        while let Some(path) = pending.pop() {
+            pending.extend(path.read_dir().into_iter().flatten().map(|it| it.unwrap().path()));
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            let imports = text.lines().filter_map(|line| line.strip_prefix("use crate::"));
+            for import in imports {
+                let is_below = order[..=place].iter().any(|below| import.starts_with(below));
+                assert!(is_below, "{} imports {import}", path.display());
+            }
+        }
+    }
+}
+
 /// cudarc asks `nvcc` unless it is given a version, and a version would clash with a user's own.
 #[test]
 fn no_build_depends_on_the_cuda_toolkit_that_is_installed() {

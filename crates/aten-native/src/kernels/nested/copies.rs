@@ -13,9 +13,10 @@ use super::{
     check_writable, flattened, layout_of, operand, over, produce_packed, readable_beside, repacked,
     repacked_as, resolved, span_copy, uses_whole_storage,
 };
-use crate::engine;
+use crate::access::{Operand, common_device, device_of, dtype_of};
+use crate::engine::{self, allocate};
 use crate::kernels::join::Inputs;
-use crate::kernels::transfer::{self, allocate, common_device, device_of, dtype_of};
+use crate::kernels::transfer::{self};
 use crate::kernels::{compare, copies, lazy, scalars, turn};
 
 /// Packs the tensors where they are, so that a move to `device` is one transfer.
@@ -136,7 +137,7 @@ pub(crate) fn copy_(dst: &TensorImpl, src: &TensorImpl) -> Result<()> {
     if !layout.has_same_sizes(given) {
         return Err(other_sizes(layout, given));
     }
-    let is_itself = |from: engine::Operand<'_>| from.meets(&to) && from.dtype == to.dtype;
+    let is_itself = |from: Operand<'_>| from.meets(&to) && from.dtype == to.dtype;
     if operand(src).is_ok_and(is_itself) && layout == given {
         return Ok(());
     }

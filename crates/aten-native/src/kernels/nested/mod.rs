@@ -14,8 +14,9 @@ use c10_core::{
     Device, DispatchKeySet, Region, Result, ScalarType, Strided, TensorImpl, bail, ensure,
 };
 
-use super::transfer::{device_of, dtype_of, packed_copy, produce};
-use crate::engine::{self, Operand};
+use super::transfer::packed_copy;
+use crate::access::{Operand, device_of, dtype_of};
+use crate::engine::{self, produce};
 
 /// The key says nothing here: anybody can set it, and one nested argument lends it to the others.
 #[inline]

@@ -1,12 +1,13 @@
 //! Between nested tensors and padded ones.
 
 use aten_cpu::copy::FillValue;
+use aten_geometry::overlap::check_writable;
 use aten_nested::{NestedLayout, PadSide, plan};
 use c10_core::{Result, Scalar, ScalarType, Strided, TensorImpl, bail, list};
 
 use super::{layout_of, operand, produce_packed, readable_beside, resolved};
-use crate::engine;
-use crate::kernels::transfer::{self, check_writable, device_of, produce};
+use crate::access::{self, device_of};
+use crate::engine::{self, produce};
 use crate::kernels::{factories, lazy, scalars, turn};
 
 fn side(is_left: bool) -> PadSide {
@@ -40,7 +41,7 @@ pub(crate) fn pad_(
     padding: Scalar,
     is_left: bool,
 ) -> Result<()> {
-    let (to, padded) = (transfer::operand(dst)?, dst.strided()?);
+    let (to, padded) = (access::operand(dst)?, dst.strided()?);
     let value = scalars::exact_element(padding, to.dtype)?;
     check_writable(padded)?;
     let _turn = turn::if_staged(Some(dst), [src])?;
@@ -61,7 +62,7 @@ pub(crate) fn mask(
     let marks = Strided::contiguous(sizes.unwrap_or(&smallest[..smallest.len().min(2)]))?;
     let plan = plan::mask(&marks, layout, side(is_left))?;
     let truth = factories::full(&[], true.into(), ScalarType::Bool, device)?;
-    let (engine, from) = (engine::on(device), transfer::operand(&truth)?);
+    let (engine, from) = (engine::on(device), access::operand(&truth)?);
     // SAFETY: the plan writes each element of a contiguous layout once, and reads position 0 only.
     unsafe {
         produce(engine, (marks, ScalarType::Bool, device), |to, _| {
@@ -73,7 +74,7 @@ pub(crate) fn mask(
 /// `sizes` is a matrix with a row for each entry of the first dimension of `padded`.
 pub(crate) fn from_padded(padded: &TensorImpl, sizes: &[i64], is_left: bool) -> Result<TensorImpl> {
     let padded = lazy::resolved(padded)?;
-    let (from, frame) = (transfer::operand(&padded)?, padded.strided()?);
+    let (from, frame) = (access::operand(&padded)?, padded.strided()?);
     let layout = match frame.sizes() {
         [] => bail!(Shape, "a scalar has no dimension for the components"),
         [0, _, inner @ ..] if sizes.is_empty() => NestedLayout::from_lengths(&[], inner)?,

@@ -16,7 +16,7 @@ pub(crate) fn view_with(base: &TensorImpl, layout: NestedLayout) -> Result<Tenso
 }
 
 /// The view whose layout `arithmetic` makes from the tensor's.
-pub(crate) fn view_by(
+pub(crate) fn with_layout(
     tensor: &TensorImpl,
     arithmetic: impl FnOnce(&NestedLayout) -> Result<NestedLayout>,
 ) -> Result<TensorImpl> {
@@ -61,7 +61,7 @@ pub(crate) fn rows(tensor: &TensorImpl) -> Result<TensorImpl> {
 pub(crate) fn reshape(tensor: &TensorImpl, sizes: &[i64]) -> Result<TensorImpl> {
     match layout_of(tensor)?.try_view(sizes)? {
         Some(layout) => view_with(tensor, layout),
-        None => view_by(&repacked(tensor)?, |packed| packed.view(sizes)),
+        None => with_layout(&repacked(tensor)?, |packed| packed.view(sizes)),
     }
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn squeeze(tensor: &TensorImpl, dim: Option<i64>) -> Result<TensorImp
             "name the dimension: which ones of a nested tensor have size 1 depends on the batch"
         );
     };
-    view_by(tensor, |base| base.squeeze(dim))
+    with_layout(tensor, |base| base.squeeze(dim))
 }
 
 pub(crate) fn select(tensor: &TensorImpl, dim: i64, index: i64) -> Result<TensorImpl> {
@@ -91,7 +91,7 @@ pub(crate) fn slice(
 ) -> Result<TensorImpl> {
     let (start, end) =
         (start.map(Int::guard_int).transpose()?, end.map(Int::guard_int).transpose()?);
-    view_by(tensor, |base| base.slice(dim, start, end, step.guard_int()?))
+    with_layout(tensor, |base| base.slice(dim, start, end, step.guard_int()?))
 }
 
 pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {

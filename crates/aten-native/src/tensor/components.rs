@@ -5,8 +5,8 @@ use std::sync::Arc;
 use aten_nested::NestedLayout;
 use c10_core::{Access, Element, Lease, Result, TensorImpl};
 
-use super::{StridedReadGuard, StridedWriteGuard};
-use crate::Tensor;
+use super::Tensor;
+use crate::guards::{StridedReadGuard, StridedWriteGuard};
 use crate::kernels::nested::{check_writable, layout_of, operand};
 use crate::kernels::views::collect;
 
