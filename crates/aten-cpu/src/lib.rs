@@ -2,8 +2,27 @@
 //!
 //! `aten-native` is the crate to use. What it does not re-export from here may change in any release.
 
+pub mod attention;
+pub mod convolution;
 pub mod copy;
+mod formulas;
+mod fresh;
+mod function;
+mod lane;
+pub mod matmul;
 mod number;
+pub mod pointwise;
+pub mod pooling;
+pub mod random;
+mod real;
+pub mod reduction;
+pub mod rows;
+pub mod sorting;
 mod threads;
+mod vector;
 
+pub use fresh::Fresh;
+pub use function::Function;
+pub use lane::{Lane, Ordered};
+pub use real::Real;
 pub use threads::{num_threads, set_num_threads};

@@ -4,7 +4,7 @@
 use c10_core::{Complex32, Complex64, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, bf16, f16};
 
 /// An element of a castable dtype, for which every bit pattern is a value.
-pub(super) trait Number: Copy + 'static {
+pub trait Number: Copy + 'static {
     fn cast<T: Number>(self) -> T;
 
     fn from_f32(value: f32) -> Self;

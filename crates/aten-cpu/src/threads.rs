@@ -1,9 +1,10 @@
-//! Sharing a copy among threads, in a way that is safe while a lease is held.
+//! Sharing work among threads, in a way that is safe while a lease is held.
 //!
 //! Rayon's `join` and `scope` let a waiting thread run other jobs, and one of those may want the
 //! lease that the thread holds. So helpers are only ever spawned. The caller claims chunks
 //! itself, and waits for none but those that a helper has started.
 
+use std::marker::PhantomData;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -13,6 +14,8 @@ use c10_core::fork::PerProcess;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const MAX_THREADS: usize = 1024;
+/// About ten microseconds of work.
+const COST_PER_THREAD: usize = 1 << 15;
 /// How often the caller looks for the last chunks to end before it sleeps.
 const SPINS: usize = 2000;
 
@@ -21,7 +24,7 @@ static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 /// A forked child has none of the threads of its parent's pool, and so leaves that alone.
 static POOL: PerProcess<Option<ThreadPool>> = PerProcess::cleared_by(|_| {});
 
-/// Sets how many threads a large copy may use, the calling one included, up to 1024.
+/// Sets how many threads a large operator may use, the calling one included, up to 1024.
 /// 0 restores the default, which is one for each CPU that the process may use.
 ///
 /// The threads are the library's own. Rayon's global pool is left alone.
@@ -29,7 +32,7 @@ pub fn set_num_threads(threads: usize) {
     REQUESTED.store(threads.min(MAX_THREADS), Ordering::Relaxed);
 }
 
-/// How many threads a large copy may use.
+/// How many threads a large operator may use.
 #[doc(alias = "get_num_threads")]
 pub fn num_threads() -> usize {
     // Not a lazy cell, whose lock a fork could catch.
@@ -64,11 +67,32 @@ pub(super) fn for_each_range(
     job.run(0);
 }
 
+/// How many threads are worth waking for work of `cost`, in simple operations on one element.
+pub(crate) fn threads_for(cost: usize) -> usize {
+    (cost / COST_PER_THREAD).clamp(1, num_threads())
+}
+
+/// A slice of which threads write parts that do not meet.
+pub(crate) struct Disjoint<'a, T>(*mut T, PhantomData<&'a mut [T]>);
+
+// SAFETY: it only gives out pointers, and whoever follows one answers for having that part alone.
+unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
+
+impl<'a, T> Disjoint<'a, T> {
+    pub fn new(slice: &'a mut [T]) -> Self {
+        Self(slice.as_mut_ptr(), PhantomData)
+    }
+
+    pub fn at(&self, index: usize) -> *mut T {
+        self.0.wrapping_add(index)
+    }
+}
+
 fn spawn_helpers(job: &Arc<Job>) {
     let helpers = job.shares.len() - 1;
     let mut pool = POOL.lock();
     if pool.as_ref().is_none_or(|pool| pool.current_num_threads() < helpers) {
-        let builder = ThreadPoolBuilder::new().thread_name(|index| format!("aten-copy-{index}"));
+        let builder = ThreadPoolBuilder::new().thread_name(|index| format!("aten-{index}"));
         // If the system has no threads to give, the caller does all the chunks.
         *pool = builder.num_threads(helpers.max(num_threads() - 1)).build().ok();
     }

@@ -20,6 +20,8 @@
 mod copy;
 mod dim;
 mod index;
+mod loops;
+mod reduction;
 mod segment;
 #[cfg(test)]
 mod tests;
@@ -27,4 +29,6 @@ mod tests;
 pub use copy::{CopyClass, CopyPlan, IndexWidth};
 pub use dim::Dim;
 pub use index::{IndexPlan, Side};
+pub use reduction::ReductionPlan;
+pub use loops::{Loop, LoopPlan, MOST_OPERANDS};
 pub use segment::{Segment, SegmentPlan, SegmentPlanBuilder};

@@ -26,6 +26,8 @@ mod shards;
 mod tree;
 mod write;
 
+#[cfg(feature = "checkpoint")]
+pub use read::Container;
 pub use read::{TensorFile, TensorInfo, open, open_mapped};
 pub use repack::{LeftOut, Progress, Repack, Report};
 pub use tree::{Dict, Object, Sequence, Value};

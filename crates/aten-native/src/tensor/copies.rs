@@ -56,7 +56,7 @@ impl Tensor {
     ///
     /// # Errors
     /// Memory runs out.
-    #[doc(alias = "clone", alias = "resolve_conj", alias = "resolve_neg")]
+    #[doc(alias = "clone")]
     pub fn deep_clone(&self) -> Result<Self> {
         Self::wrap_as("deep_clone", ops::CLONE.call((&self.0, MemoryFormat::Preserve)))
     }
@@ -112,7 +112,6 @@ impl Tensor {
     ///
     /// # Errors
     /// The dtype is not castable, or `value` overflows it.
-    #[doc(alias = "zero_")]
     pub fn fill_(&self, value: impl Into<Scalar>) -> Result<()> {
         self.write_with(ops::FILL_.name(), |dst| ops::FILL_.call((dst, value.into())))
     }
@@ -160,7 +159,6 @@ impl Tensor {
     ///
     /// # Errors
     /// An index is negative or too large.
-    #[doc(alias = "embedding")]
     pub fn index_select(&self, dim: i64, index: &Self) -> Result<Self> {
         Self::wrap(ops::INDEX_SELECT.call((&self.0, dim, &index.0)))
     }

@@ -70,6 +70,12 @@ impl Tensor {
         unsafe { std::slice::from_raw_parts(tensors.as_ptr().cast(), tensors.len()) }
     }
 
+    pub(crate) fn from_impls(tensors: &[TensorImpl]) -> Result<&[Self]> {
+        tensors.iter().try_for_each(Self::check_wrappable)?;
+        // SAFETY: `Tensor` is a transparent wrapper.
+        Ok(unsafe { std::slice::from_raw_parts(tensors.as_ptr().cast(), tensors.len()) })
+    }
+
     /// Wraps what an operator returned, which a kernel in another crate may have made.
     #[inline]
     pub(crate) fn wrap(result: Result<TensorImpl>) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::{Arguments, Boxed};
 use crate::{
     Device, DispatchKeySet, MemoryFormat, Result, Scalar, ScalarType, Storage, SymInt, TensorImpl,
 };
@@ -19,6 +20,8 @@ pub enum Value<'a> {
     TensorMut(&'a mut TensorImpl),
     /// A list of tensors.
     Tensors(&'a [TensorImpl]),
+    /// A list in which some tensors are absent, as indices are.
+    OptionalTensors(&'a [Option<TensorImpl>]),
     /// A storage.
     Storage(&'a Storage),
     /// A truth value.
@@ -27,6 +30,12 @@ pub enum Value<'a> {
     Int(i64),
     /// A list of integers.
     Ints(&'a [i64]),
+    /// A real number.
+    Float(f64),
+    /// A list of real numbers.
+    Floats(&'a [f64]),
+    /// A string, such as the name of a mode.
+    Text(&'a str),
     /// A size or index, symbolic or not.
     SymInt(&'a SymInt),
     /// A list of sizes or strides, symbolic or not.
@@ -42,13 +51,37 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// The tensors in this argument: none, one or a list.
+    /// The tensors in this argument: none, one or a list. [`Call::tensors`] has the optional ones too.
     pub fn tensors(&self) -> &[TensorImpl] {
         match self {
             Self::Tensor(tensor) => std::slice::from_ref(tensor),
             Self::TensorMut(tensor) => std::slice::from_ref(tensor),
             Self::Tensors(tensors) => tensors,
             _ => &[],
+        }
+    }
+
+    /// The same argument once more. A [`TensorMut`](Self::TensorMut) gives a plain tensor.
+    pub fn reborrow(&self) -> Value<'_> {
+        match *self {
+            Self::None => Value::None,
+            Self::Tensor(tensor) => Value::Tensor(tensor),
+            Self::TensorMut(ref tensor) => Value::Tensor(tensor),
+            Self::Tensors(tensors) => Value::Tensors(tensors),
+            Self::OptionalTensors(tensors) => Value::OptionalTensors(tensors),
+            Self::Storage(storage) => Value::Storage(storage),
+            Self::Bool(truth) => Value::Bool(truth),
+            Self::Int(number) => Value::Int(number),
+            Self::Ints(numbers) => Value::Ints(numbers),
+            Self::Float(number) => Value::Float(number),
+            Self::Floats(numbers) => Value::Floats(numbers),
+            Self::Text(text) => Value::Text(text),
+            Self::SymInt(number) => Value::SymInt(number),
+            Self::SymInts(numbers) => Value::SymInts(numbers),
+            Self::Scalar(number) => Value::Scalar(number),
+            Self::Dtype(dtype) => Value::Dtype(dtype),
+            Self::Device(device) => Value::Device(device),
+            Self::MemoryFormat(format) => Value::MemoryFormat(format),
         }
     }
 }
@@ -105,7 +138,10 @@ impl Call<'_> {
 
     /// Every tensor among the arguments.
     pub fn tensors(&self) -> impl Iterator<Item = &TensorImpl> {
-        self.args.iter().flat_map(Value::tensors)
+        self.args.iter().flat_map(|arg| {
+            let optional = if let Value::OptionalTensors(list) = arg { *list } else { &[] };
+            arg.tensors().iter().chain(optional.iter().flatten())
+        })
     }
 
     /// Carries on with the call, as if the present handler were not there.
@@ -124,7 +160,7 @@ impl Call<'_> {
     /// As [`forward`](Self::forward).
     #[doc(alias = "callBoxed")]
     pub fn restart(self) -> Result<Returned> {
-        let keys = self.args.iter().fold(DispatchKeySet::EMPTY, |keys, arg| keys | arg.keys());
+        let keys = <Boxed as Arguments>::keys(&self.args);
         self.operator.resume(Next::Keys(crate::modes::adjust(keys)), self.args)
     }
 }

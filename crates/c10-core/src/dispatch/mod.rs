@@ -31,13 +31,15 @@
 mod boxed;
 mod fallback;
 mod operator;
+mod schema;
 mod signature;
 mod table;
 
 pub use boxed::{Call, Returned, Value};
 pub use fallback::{DispatchMode, register_fallback};
 pub use operator::Operator;
-pub use signature::{Argument, Arguments, Output};
+pub use schema::{Parameter, Schema};
+pub use signature::{Argument, Arguments, Boxed, Output};
 pub use table::Table;
 
 #[doc(no_inline)]

@@ -38,6 +38,13 @@ impl<A: Arguments, R: Output> Operator<A, R> {
         }
     }
 
+    /// An operator that is made at run time, and gets its default kernels from `set_defaults` now.
+    pub fn with_table(name: &'static str, set_defaults: impl FnOnce(&mut Table<A, R>)) -> Self {
+        let mut table = Box::new(Table::new(name));
+        set_defaults(&mut table);
+        Self { table: OnceBox::with_value(table), ..Self::new(name) }
+    }
+
     /// The name that modes and error messages see.
     #[inline]
     pub const fn name(&self) -> &'static str {

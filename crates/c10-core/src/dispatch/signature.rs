@@ -81,11 +81,16 @@ arguments! {
     Tensor(&'static TensorImpl, &'a TensorImpl) with tensor => tensor.keys();
     TensorMut(&'static mut TensorImpl, &'a mut TensorImpl) with tensor => tensor.keys();
     Tensors(&'static [TensorImpl], &'a [TensorImpl]) with tensors => keys_of_tensors(tensors);
+    OptionalTensors(&'static [Option<TensorImpl>], &'a [Option<TensorImpl>])
+        with tensors => tensors.iter().flatten().map(TensorImpl::keys).collect::<DispatchKeySet>();
     Device(Device, Device) with device => keys_of_device(*device);
     Storage(&'static Storage, &'a Storage);
     Bool(bool, bool);
     Int(i64, i64);
     Ints(&'static [i64], &'a [i64]);
+    Float(f64, f64);
+    Floats(&'static [f64], &'a [f64]);
+    Text(&'static str, &'a str);
     SymInt(&'static SymInt, &'a SymInt);
     SymInts(&'static [SymInt], &'a [SymInt]);
     Scalar(Scalar, Scalar);
@@ -112,7 +117,7 @@ impl<A: Argument> Argument for Option<A> {
     }
 }
 
-/// A tuple of one to eight [`Argument`]s. This trait is sealed.
+/// A tuple of one to eight [`Argument`]s, or [`Boxed`]. This trait is sealed.
 pub trait Arguments: sealed::Arguments + 'static {
     /// The tuple itself, with borrows of lifetime `'a`.
     type Of<'a>;
@@ -163,7 +168,41 @@ tuples! {
     (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7)
 }
 
-/// What an operator can return: `()`, or the content of a [`Returned`]. This trait is sealed.
+/// The signature of an operator that takes a list of [`Value`]s, in the order of its
+/// [`Schema`](super::Schema).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Boxed;
+
+impl sealed::Arguments for Boxed {}
+
+impl Arguments for Boxed {
+    type Of<'a> = Vec<Value<'a>>;
+
+    fn keys(arguments: &Self::Of<'_>) -> DispatchKeySet {
+        let keys: DispatchKeySet = arguments.iter().map(Value::keys).collect();
+        // A factory that is given no device works on the CPU.
+        if keys == DispatchKeySet::EMPTY { DispatchKey::CPU.into() } else { keys }
+    }
+
+    fn to_values(arguments: Self::Of<'_>) -> Vec<Value<'_>> {
+        arguments
+    }
+
+    fn from_values(values: Vec<Value<'_>>) -> Option<Self::Of<'_>> {
+        Some(values)
+    }
+}
+
+impl sealed::Output for Returned {}
+
+impl Output for Returned {
+    fn from_returned(returned: Returned) -> Option<Self> {
+        Some(returned)
+    }
+}
+
+/// What an operator can return: `()`, a [`Returned`], or the content of one. This trait is sealed.
 pub trait Output: sealed::Output + Into<Returned> + Sized + 'static {
     #[doc(hidden)]
     fn from_returned(returned: Returned) -> Option<Self>;

@@ -19,25 +19,29 @@ thread_local! {
 
 /// A mutex under which no code of a user's runs, and nothing waits but for another of these.
 #[derive(Debug, Default)]
-pub(crate) struct BriefLock<T>(Mutex<T>);
+pub struct BriefLock<T>(Mutex<T>);
 
-pub(crate) struct BriefGuard<'a, T> {
+/// The held lock.
+#[derive(Debug)]
+pub struct BriefGuard<'a, T> {
     value: MutexGuard<'a, T>,
     /// It is dropped second.
     _pass: Pass,
 }
 
 impl<T> BriefLock<T> {
+    /// An open lock.
     pub const fn new(value: T) -> Self {
         Self(Mutex::new(value))
     }
 
+    /// Waits for it.
     pub fn lock(&self) -> BriefGuard<'_, T> {
         let _pass = Pass::new();
         BriefGuard { value: self.0.lock().unwrap_or_else(PoisonError::into_inner), _pass }
     }
 
-    pub fn get_mut(&mut self) -> &mut T {
+    pub(crate) fn get_mut(&mut self) -> &mut T {
         self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -57,6 +61,7 @@ impl<T> DerefMut for BriefGuard<'_, T> {
 }
 
 /// Keeps forks waiting. Only a thread's outermost counts, or it would wait for a fork that waits for it.
+#[derive(Debug)]
 struct Pass(PhantomData<*const ()>);
 
 impl Pass {
@@ -91,10 +96,13 @@ pub(super) extern "C" fn before_fork() {
     while INSIDE.load(SeqCst) > 0 {
         yield_now();
     }
+    // Another library's handler may run next on this thread, and drop a tensor.
+    DEPTH.set(DEPTH.get() + 1);
 }
 
 #[cfg(all(unix, not(miri)))]
 pub(super) extern "C" fn after_fork() {
+    DEPTH.set(DEPTH.get().saturating_sub(1));
     // A fork that began before the handlers were installed was not counted.
     _ = FORKING.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
 }
@@ -102,6 +110,7 @@ pub(super) extern "C" fn after_fork() {
 /// The other threads, which may have been on their way in or forking too, are not in a child.
 #[cfg(all(unix, not(miri)))]
 pub(super) fn reset() {
+    DEPTH.set(DEPTH.get().saturating_sub(1));
     INSIDE.store(0, SeqCst);
     FORKING.store(0, SeqCst);
 }

@@ -12,7 +12,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub(crate) use brief::{BriefGuard, BriefLock};
+pub use brief::{BriefGuard, BriefLock};
 
 /// 0 until forks are watched.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -34,7 +34,7 @@ fn watch_forks() -> u32 {
             GENERATION.fetch_add(1, Ordering::Release);
             brief::reset();
         }
-        // SAFETY: the handlers touch only atomics. If racing threads register them twice, the
+        // SAFETY: the handlers touch only atomics and a plain thread-local. If racing threads register them twice, the
         // number still changes at each fork, and the count of forks still returns to 0.
         unsafe {
             libc::pthread_atfork(Some(brief::before_fork), Some(brief::after_fork), Some(in_child))

@@ -11,8 +11,8 @@ pub fn supported() -> Vec<&'static dyn KernelSet> {
     macro_rules! has {
         ($($feature:tt),+) => { $(is_x86_feature_detected!($feature))&&+ };
     }
-    let avx2 = has!("avx2", "f16c");
-    let avx512 = avx2 && has!("fma", "avx512f", "avx512bw", "avx512dq", "avx512vl");
+    let avx2 = has!("avx2", "f16c", "fma");
+    let avx512 = avx2 && has!("avx512f", "avx512bw", "avx512dq", "avx512vl");
     let sets: [(bool, &dyn KernelSet); 3] = [(true, &Sse2), (avx2, &Avx2), (avx512, &Avx512)];
     sets.into_iter().filter_map(|(present, set)| present.then_some(set)).collect()
 }

@@ -64,6 +64,12 @@ pub fn read(source: &Arc<Source>, shard_access: Option<Access>) -> Result<Catalo
     }
 }
 
+/// Fails, with what the file is instead, unless it is of a format that is read here.
+#[cfg(feature = "checkpoint")]
+pub fn check_known(source: &Source) -> Result<()> {
+    detect(source).map(drop)
+}
+
 #[cfg(not(all(feature = "checkpoint", feature = "numpy", feature = "safetensors")))]
 fn needs(feature: &str) -> Result<Catalog> {
     bail!(Unsupported, "reading it needs the feature `{feature}` of aten-interop")

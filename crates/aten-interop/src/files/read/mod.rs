@@ -4,6 +4,8 @@
 pub mod archive;
 pub mod blob;
 pub mod catalog;
+#[cfg(feature = "checkpoint")]
+mod container;
 pub mod detect;
 pub mod extent;
 mod folder;
@@ -13,4 +15,6 @@ pub mod source;
 mod tensor_file;
 
 pub use catalog::TensorInfo;
+#[cfg(feature = "checkpoint")]
+pub use container::Container;
 pub use tensor_file::{TensorFile, open, open_mapped};

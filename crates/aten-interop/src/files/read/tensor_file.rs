@@ -65,7 +65,7 @@ impl TensorFile {
         catalog.and_then(|catalog| Self::new(path, catalog)).in_file(path)
     }
 
-    fn new(path: &Path, mut catalog: Catalog) -> Result<Self> {
+    pub(super) fn new(path: &Path, mut catalog: Catalog) -> Result<Self> {
         let Catalog { blobs, tensors, .. } = &mut catalog;
         limits::check_tensor_count(tensors.len() as u64)?;
         tensors.sort_by(|a, b| a.name().cmp(b.name()));

@@ -1,0 +1,72 @@
+//! The memory of a new result, which a kernel fills without it being cleared first.
+
+use std::mem::MaybeUninit;
+
+use bytemuck::Pod;
+
+use crate::threads::{Disjoint, for_each_range, threads_for};
+
+/// Elements that safe code sees as zeros until they are written. They are cleared a piece at a
+/// time, by the thread that is about to write that piece.
+#[derive(Debug)]
+pub struct Fresh<'a, T> {
+    elements: &'a mut [MaybeUninit<T>],
+    is_written: bool,
+}
+
+impl<'a, T: Pod + Send> Fresh<'a, T> {
+    /// They are initialised once [`finish`](Self::finish) has run.
+    pub fn new(elements: &'a mut [MaybeUninit<T>]) -> Self {
+        Self { elements, is_written: false }
+    }
+
+    /// How many there are.
+    pub fn len(&self) -> usize {
+        self.elements.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.elements.is_empty()
+    }
+
+    /// All of them.
+    pub fn finish(&mut self) -> &mut [T] {
+        if !std::mem::replace(&mut self.is_written, true) {
+            self.elements.fill(MaybeUninit::zeroed());
+        }
+        // SAFETY: each element was written, or cleared just now, and zero is a value of a `Pod`.
+        unsafe { &mut *(std::ptr::from_mut(self.elements) as *mut [T]) }
+    }
+
+    /// Calls `work` with the number and the elements of each `width`, which costs `cost`. The last
+    /// may be shorter. Each call gets the value that `scratch` made for its batch of calls.
+    pub(crate) fn for_each_chunk<S>(
+        &mut self,
+        (width, cost): (usize, usize),
+        scratch: impl Fn() -> S + Sync,
+        work: impl Fn(usize, &mut [T], &mut S) + Sync,
+    ) {
+        let (len, is_written) = (self.len(), self.is_written);
+        if len == 0 {
+            return;
+        }
+        let count = len.div_ceil(width);
+        let (threads, shared) = (threads_for(count.saturating_mul(cost)), Disjoint::new(self.elements));
+        for_each_range(threads, count, count.div_ceil(4 * threads), &|range| {
+            let mut scratch = scratch();
+            for index in range {
+                let (first, len) = (shared.at(index * width).cast::<T>(), width.min(len - index * width));
+                // SAFETY: each index is given once, and its chunk is inside the slice and initialised.
+                let chunk = unsafe {
+                    if !is_written {
+                        first.write_bytes(0, len);
+                    }
+                    std::slice::from_raw_parts_mut(first, len)
+                };
+                work(index, chunk, &mut scratch);
+            }
+        });
+        self.is_written = true;
+    }
+}

@@ -1,0 +1,158 @@
+//! The functions that models spend their time in, for `f32` in a form that vectorises.
+
+use num_traits::Float;
+
+use crate::Ordered;
+
+/// `f32` or `f64`.
+pub trait Real: Ordered + Float {
+    /// The nearest to `value`.
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        Self::from_f64(value)
+    }
+
+    /// `exp`, within 2 ulps.
+    fn exponential(self) -> Self;
+
+    /// `tanh`, within 2 ulps.
+    fn hyperbolic_tangent(self) -> Self;
+
+    /// `erf`, within 2 ulps.
+    fn error_function(self) -> Self;
+
+    /// The logistic function, within 4 ulps.
+    #[inline(always)]
+    fn sigmoid(self) -> Self {
+        let small = (-self.abs()).exponential();
+        (if self < Self::ZERO { small } else { Self::ONE }) / (Self::ONE + small)
+    }
+}
+
+impl Real for f64 {
+    fn exponential(self) -> Self {
+        self.exp()
+    }
+
+    fn hyperbolic_tangent(self) -> Self {
+        self.tanh()
+    }
+
+    fn error_function(self) -> Self {
+        libm::erf(self)
+    }
+}
+
+/// The coefficients go from the highest power down. Each list here is a minimax fit.
+#[inline(always)]
+fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let mut sum = coefficients[0];
+    for &coefficient in &coefficients[1..] {
+        sum = sum.mul_add(x, coefficient);
+    }
+    sum
+}
+
+/// `exp(x)` as a number near 1 and a power of two.
+#[inline(always)]
+fn exponential_parts(x: f32) -> (f32, i32) {
+    // Adding this leaves the nearest integer in the last bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    // The first part has so few bits that its products with the integers here are exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    const SERIES: [f32; 7] = [0.001_395_050_3, 0.008_368_902, 0.041_666_206, 0.166_665_18, 0.5, 1., 1.];
+    let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
+    let whole = rounded - ROUNDER;
+    let rest = whole.mul_add(-LN_2[1], whole.mul_add(-LN_2[0], x));
+    (polynomial(rest, SERIES), rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
+}
+
+#[inline(always)]
+fn power_of_two(power: i32) -> f32 {
+    f32::from_bits((power.wrapping_add(127) as u32) << 23)
+}
+
+/// `exp` of a number whose result is normal, or of a NaN.
+#[inline(always)]
+fn moderate_exponential(x: f32) -> f32 {
+    let (near_one, power) = exponential_parts(x);
+    near_one * power_of_two(power)
+}
+
+/// The smaller one, or `x` if that is a NaN.
+#[inline(always)]
+fn at_most(x: f32, limit: f32) -> f32 {
+    if x > limit { limit } else { x }
+}
+
+impl Real for f32 {
+    #[inline(always)]
+    fn exponential(self) -> Self {
+        // What gives zero is not computed, since subnormal numbers on the way are slow.
+        let is_zero = self < -104.0;
+        let (near_one, power) = exponential_parts(if is_zero { 0.0 } else { at_most(self, 89.0) });
+        // In two halves, each of which is a normal number.
+        let result = near_one * power_of_two(power >> 1) * power_of_two(power - (power >> 1));
+        if is_zero { 0.0 } else { result }
+    }
+
+    #[inline(always)]
+    fn hyperbolic_tangent(self) -> Self {
+        const NEAR: [f32; 5] = [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
+        let (size, square) = (self.abs(), self * self);
+        let near = (size * square).mul_add(polynomial(square, NEAR), size);
+        let far = 1.0 - 2.0 / (moderate_exponential(2.0 * at_most(size, 10.0)) + 1.0);
+        (if size < 0.625 { near } else { far }).copysign(self)
+    }
+
+    #[inline(always)]
+    fn error_function(self) -> Self {
+        const NEAR: [f32; 7] = [
+            7.889_115e-5, -0.000_802_084, 0.005_189_535, -0.026_854_444, 0.112_836, -0.376_126_26, 0.128_379_17,
+        ];
+        // The logarithm of `erfc`, from 1 to 4.
+        const FAR: [f32; 7] = [
+            0.000_133_161_32, -0.001_602_842_6, 0.009_567_05, -0.041_304_12, -0.843_167_1, -2.638_962_7, -1.849_605_6,
+        ];
+        let size = at_most(self.abs(), 4.0);
+        let near = size.mul_add(polynomial(size * size, NEAR), size);
+        let far = 1.0 - moderate_exponential(polynomial(size - 1.0, FAR));
+        (if size < 1.0 { near } else { far }).copysign(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Real;
+
+    fn worst_ulps(step: usize, ours: fn(f32) -> f32, exact: fn(f64) -> f64) -> u32 {
+        let special = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, 88.72, 88.73, -103.9];
+        let all = (0..=u32::MAX).step_by(step).map(f32::from_bits).chain(special);
+        let error = |x: f32| match (ours(x), exact(x.into()) as f32) {
+            (found, wanted) if found.is_nan() && wanted.is_nan() => 0,
+            (found, wanted) => found.to_bits().abs_diff(wanted.to_bits()),
+        };
+        all.map(error).max().unwrap()
+    }
+
+    fn check_bounds(step: usize) {
+        let found = [
+            worst_ulps(step, Real::exponential, f64::exp),
+            worst_ulps(step, Real::hyperbolic_tangent, f64::tanh),
+            worst_ulps(step, Real::error_function, libm::erf),
+            worst_ulps(step, Real::sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
+        ];
+        assert!(found.iter().zip([2, 2, 2, 4]).all(|(&ulps, bound)| ulps <= bound), "{found:?}");
+    }
+
+    #[test]
+    fn each_function_keeps_its_bound_across_the_range() {
+        check_bounds(10_007);
+    }
+
+    #[test]
+    #[ignore = "takes minutes, even with --release"]
+    fn each_function_keeps_its_bound_for_every_float() {
+        check_bounds(1);
+    }
+}

@@ -1,0 +1,171 @@
+//! A window that slides over up to three dimensions, as in convolution and pooling.
+
+use std::ops::Range;
+
+use c10_core::{Result, ensure};
+
+/// Larger sizes are refused, so that the product of two never overflows.
+const LARGEST: i64 = 1 << 31;
+
+/// How a window moves along one dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Slide {
+    /// The size of the input.
+    pub input: usize,
+    /// How many positions the window takes.
+    pub output: usize,
+    /// How many elements it has.
+    pub kernel: usize,
+    /// The distance between its positions.
+    pub stride: usize,
+    /// How far before the input it starts.
+    pub padding: usize,
+    /// The distance between its elements.
+    pub dilation: usize,
+}
+
+impl Slide {
+    const NONE: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, padding: 0, dilation: 1 };
+
+    /// From `[kernel, stride, padding, dilation]`. With `ceil`, the last window may overhang the padding.
+    ///
+    /// # Errors
+    /// A number is out of range, or the window is larger than the padded input.
+    pub fn new(input: i64, settings: [i64; 4], ceil: bool) -> Result<Self> {
+        let [kernel, stride, padding, dilation] = settings;
+        ensure!(
+            [kernel, stride, dilation].iter().all(|it| (1..LARGEST).contains(it))
+                && [input, padding].iter().all(|it| (0..LARGEST).contains(it)),
+            InvalidArgument,
+            "kernel {kernel}, stride {stride} and dilation {dilation} must be positive, padding \
+             {padding} and size {input} not negative, and each below {LARGEST}"
+        );
+        let reach = dilation * (kernel - 1) + 1;
+        let room = input + 2 * padding - reach + if ceil { stride - 1 } else { 0 };
+        ensure!(
+            room >= 0,
+            Shape,
+            "a window of {reach} does not fit a size of {input}, padded by {padding}"
+        );
+        // A window that overhangs must still start in the input.
+        let output = room / stride + i64::from(!ceil || room / stride * stride < input + padding);
+        let [input, output, kernel, stride, padding, dilation] =
+            [input, output, kernel, stride, padding, dilation].map(|it| it as usize);
+        Ok(Self { input, output, kernel, stride, padding, dilation })
+    }
+
+    /// The slide that takes `output` positions, over an input with `extra` elements to spare.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new), or `extra` is not below the stride or the dilation.
+    pub fn transposed(output: i64, settings: [i64; 4], extra: i64) -> Result<Self> {
+        let [kernel, stride, padding, dilation] = settings.map(i128::from);
+        ensure!(
+            (0..stride.max(dilation)).contains(&extra.into()),
+            InvalidArgument,
+            "the output padding {extra} must be below the stride or the dilation"
+        );
+        let input = (i128::from(output) - 1) * stride - 2 * padding + dilation * (kernel - 1) + i128::from(extra) + 1;
+        ensure!(output > 0, Shape, "a size is zero");
+        Ok(Self { output: output as usize, ..Self::new(input.try_into().unwrap_or(-1), settings, false)? })
+    }
+
+    /// From the window's first element to its last.
+    pub fn reach(&self) -> usize {
+        self.dilation * (self.kernel - 1) + 1
+    }
+
+    /// The positions at which the window's element `tap` is inside the input.
+    #[inline]
+    fn inside(&self, tap: usize) -> Range<usize> {
+        let steps_to = |place: usize| {
+            (place + self.padding).saturating_sub(tap * self.dilation).div_ceil(self.stride)
+        };
+        steps_to(0)..steps_to(self.input).min(self.output)
+    }
+
+    #[inline]
+    fn source(&self, position: usize, tap: usize) -> usize {
+        position * self.stride + tap * self.dilation - self.padding
+    }
+}
+
+/// The slides of three dimensions, of which the first may be absent. Positions are row-major.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window([Slide; 3]);
+
+impl Window {
+    /// From one to three slides.
+    ///
+    /// # Errors
+    /// There are more, or a plane has more elements than can be counted.
+    pub fn new(slides: &[Slide]) -> Result<Self> {
+        ensure!(
+            slides.len() <= 3,
+            Shape,
+            "a window has at most 3 dimensions, not {}",
+            slides.len()
+        );
+        let mut all = [Slide::NONE; 3];
+        all[3 - slides.len()..].copy_from_slice(slides);
+        let largest = all
+            .iter()
+            .try_fold(1usize, |n, it| n.checked_mul(it.input.max(it.output).max(it.kernel)));
+        ensure!(largest.is_some(), Overflow, "the window's sizes overflow");
+        Ok(Self(all))
+    }
+
+    /// How many elements a plane of the input has.
+    pub fn inputs(&self) -> usize {
+        self.0.iter().map(|it| it.input).product()
+    }
+
+    /// How many positions the window takes.
+    pub fn outputs(&self) -> usize {
+        self.0.iter().map(|it| it.output).product()
+    }
+
+    /// How many elements the window has.
+    pub fn taps(&self) -> usize {
+        self.0.iter().map(|it| it.kernel).product()
+    }
+
+    /// The distance in the input between neighbours in a [run](Self::for_each_run).
+    pub fn step(&self) -> usize {
+        self.0[2].stride
+    }
+
+    /// Whether each position is just the element of the input that has its number.
+    pub fn is_identity(&self) -> bool {
+        self.0.iter().all(|it| (it.kernel, it.stride, it.padding) == (1, 1, 0))
+    }
+
+    /// Gives each run of the `positions` at which `tap` is inside the input, with its first place there.
+    #[inline(always)]
+    pub fn for_each_run(
+        &self,
+        tap: usize,
+        positions: Range<usize>,
+        mut visit: impl FnMut(Range<usize>, usize),
+    ) {
+        let [depth, height, width] = &self.0;
+        let (z_tap, y_tap, x_tap) = (
+            tap / width.kernel / height.kernel,
+            tap / width.kernel % height.kernel,
+            tap % width.kernel,
+        );
+        let (zs, ys, xs) = (depth.inside(z_tap), height.inside(y_tap), width.inside(x_tap));
+        let rows = positions.start / width.output..positions.end.div_ceil(width.output);
+        let (mut z, mut y) = (rows.start / height.output, rows.start % height.output);
+        for first in rows.map(|row| row * width.output) {
+            let run = (first + xs.start).max(positions.start)..(first + xs.end).min(positions.end);
+            if zs.contains(&z) && ys.contains(&y) && !run.is_empty() {
+                let row = depth.source(z, z_tap) * height.input + height.source(y, y_tap);
+                let place = row * width.input + width.source(run.start - first, x_tap);
+                visit(run, place);
+            }
+            (z, y) = if y + 1 == height.output { (z + 1, 0) } else { (z, y + 1) };
+        }
+    }
+}

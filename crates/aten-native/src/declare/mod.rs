@@ -1,0 +1,80 @@
+//! What one row of [`operators!`] becomes: its overloads, their kernel, and its Rust functions.
+
+mod arguments;
+mod outcome;
+mod overload;
+mod ragged;
+mod table;
+
+use std::collections::HashMap;
+
+pub(crate) use arguments::Arguments;
+pub use arguments::{Dims, Operand, Reduction};
+use c10_core::dispatch::{Returned, Value};
+use c10_core::{Result, bail};
+use once_cell::race::OnceBox;
+pub(crate) use outcome::{FromReturned, Outcome};
+pub(crate) use overload::Form;
+pub use overload::Overload;
+pub(crate) use table::{function, kind, operators, position, public, returned};
+
+type Kernel = for<'a> fn(&mut Arguments<'a>) -> Result<Outcome<'a>>;
+
+/// Overloads that share a kernel.
+pub(crate) struct Declaration {
+    /// Without the namespace, and with spaces between them.
+    names: &'static str,
+    /// Where its Rust function is and what that is called, or nothing.
+    function: &'static [&'static str],
+    /// Whether an element of the result depends only on the elements at its position.
+    is_elementwise: bool,
+    kernel: Kernel,
+    overloads: OnceBox<Vec<Overload>>,
+}
+
+/// For each overload that is declared, its schema and the lines of the forms that follow from it.
+fn schemas() -> &'static HashMap<&'static str, &'static str> {
+    static SCHEMAS: OnceBox<HashMap<&str, &str>> = OnceBox::new();
+    SCHEMAS.get_or_init(|| {
+        let blocks = include_str!("schemas.txt").split("\n\n");
+        let named = blocks.filter_map(|it| Some((it.strip_prefix("aten::")?.split('(').next()?, it)));
+        Box::new(named.collect())
+    })
+}
+
+impl Declaration {
+    pub const fn new(
+        names: &'static str,
+        function: &'static [&'static str],
+        returns: &'static str,
+        kernel: Kernel,
+    ) -> Self {
+        let is_elementwise = matches!(returns.as_bytes(), b"Pointwise" | b"Elementwise");
+        Self { names, function, is_elementwise, kernel, overloads: OnceBox::new() }
+    }
+
+    pub fn overloads(&'static self) -> &'static [Overload] {
+        self.overloads.get_or_init(|| {
+            let blocks = self.names.split_whitespace().filter_map(|name| schemas().get(name));
+            let lines = blocks.flat_map(|block| block.lines());
+            Box::new(lines.map(|line| Overload::new(self, line)).collect())
+        })
+    }
+
+    /// Calls the first overload of `form` that has tensors just where `given` has them.
+    pub fn call<R: FromReturned, const N: usize>(
+        &'static self,
+        (form, name): (Form, &'static str),
+        given: [Value<'_>; N],
+    ) -> Result<R> {
+        let returned = self.call_boxed(form, &given).and_then(R::from_returned);
+        returned.map_err(|error| error.in_operation(name))
+    }
+
+    fn call_boxed(&'static self, form: Form, given: &[Value<'_>]) -> Result<Returned> {
+        let mut candidates = self.overloads().iter().filter(|it| it.form() == form);
+        let Some(first) = candidates.clone().next() else { bail!(Unsupported, "it has no schema") };
+        let overload = candidates.find(|it| it.takes(given)).unwrap_or(first);
+        overload.call(arguments::placed(overload.schema(), given))
+    }
+}

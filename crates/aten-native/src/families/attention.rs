@@ -1,0 +1,121 @@
+//! Scaled dot-product attention.
+
+use aten_cpu::Real;
+use aten_cpu::attention::{self, Head};
+use aten_geometry::pointwise::broadcast_sizes;
+use c10_core::{Result, ScalarType, ensure};
+
+use super::common::{check_float, check_least_rank, check_same_dtype, wide};
+use super::products::matrix_in;
+use super::random::dropout;
+use crate::Tensor;
+use crate::declare::operators;
+use crate::execute::{compute, lane_of, strided, with_lane};
+
+operators! {
+    //! # Attention
+
+    /// `softmax(query · keyᵀ · scale + mask) · value`, over `[…, heads, length, features]`, in memory
+    /// that grows with the length and not its square. A mask of `Bool` is true where a key is seen.
+    /// A query that sees none gets zeros. With `enable_gqa`, query heads share key heads.
+    "scaled_dot_product_attention" functional scaled_dot_product_attention(
+        query: Tensor, key: Tensor, value: Tensor;
+        mask: Option<Tensor>, dropout_p: f64, is_causal: bool, scale: Option<f64>, enable_gqa: bool
+    ) -> Tensor {
+        let attention = Attention::new([query, key, value], mask, is_causal, scale)?;
+        if dropout_p > 0.0 {
+            let [key, value] = [key, value].map(|it| shared_out(it, query, enable_gqa));
+            let weights = attention.scores(query, &key?)?.softmax(-1)?.nan_to_num()?;
+            return dropout(&weights, dropout_p, true)?.matmul(&wide(&value?)?)?.to_dtype(query.dtype());
+        }
+        attention.run([query, key, value], enable_gqa)
+    }
+    "_scaled_dot_product_flash_attention_for_cpu"
+    (query: Tensor, key: Tensor, value: Tensor, dropout_p: f64, is_causal: bool, mask: Option<Tensor>, scale: Option<f64>) -> Two {
+        let result = scaled_dot_product_attention_with(query, key, value, mask, dropout_p, is_causal, scale, true)?;
+        let scores = Attention::new([query, key, value], mask, is_causal, scale)?.scores(query, &shared_out(key, query, true)?)?;
+        Ok((result, scores.logsumexp(-1)?))
+    }
+}
+
+struct Attention {
+    /// What is added to the scores.
+    bias: Option<Tensor>,
+    is_causal: bool,
+    scale: f64,
+}
+
+/// How many heads of `query` share each of `x`.
+fn sharing(x: &Tensor, query: &Tensor) -> Result<i64> {
+    let (own, wanted) = (x.size(-3)?, query.size(-3)?);
+    ensure!(own == wanted || own > 0 && wanted % own == 0, Shape, "{wanted} heads cannot share {own}");
+    Ok(wanted.checked_div(own).unwrap_or(1))
+}
+
+fn shared_out(x: &Tensor, query: &Tensor, is_grouped: bool) -> Result<Tensor> {
+    if is_grouped { x.repeat_interleave(sharing(x, query)?, -3) } else { Ok(x.clone()) }
+}
+
+impl Attention {
+    fn new([query, key, value]: [&Tensor; 3], mask: Option<&Tensor>, is_causal: bool, scale: Option<f64>) -> Result<Self> {
+        check_float(query)?;
+        [query, key, value].iter().try_for_each(|it| check_least_rank(it, 2).and(check_same_dtype(query, it)))?;
+        let fits = query.size(-1)? == key.size(-1)? && key.size(-2)? == value.size(-2)?;
+        ensure!(fits, Shape, "sizes {:?}, {:?} and {:?} are no queries, keys and values", query.sizes()?, key.sizes()?, value.sizes()?);
+        let bias = |mask: &Tensor| {
+            // A mask is often expanded from much less.
+            let repeated = (0..mask.dim()).filter(|&dim| mask.stride(dim).is_ok_and(|it| it == 0) && mask.size(dim).is_ok_and(|it| it > 1));
+            let stored = { repeated }.try_fold(mask.clone(), |mask, dim| mask.narrow(dim, 0, 1))?;
+            let lane = lane_of(query.dtype())?;
+            match mask.dtype() {
+                ScalarType::Bool => Tensor::r#where(&stored, stored.new_zeros_with([], lane, None)?, f64::NEG_INFINITY),
+                _ => check_float(mask).and_then(|()| stored.to_dtype(lane)),
+            }?
+            .expand_as(mask)
+        };
+        let scale = scale.unwrap_or((query.size(-1)?.max(1) as f64).sqrt().recip());
+        Ok(Self { bias: mask.map(bias).transpose()?, is_causal, scale })
+    }
+
+    fn scores(&self, query: &Tensor, key: &Tensor) -> Result<Tensor> {
+        let scores = wide(query)?.matmul(&wide(key)?.mt()?)?.mul(self.scale)?;
+        let scores = self.bias.as_ref().map_or(Ok(scores.clone()), |bias| scores.add(bias))?;
+        let later = || scores.new_ones_with([scores.size(-2)?, scores.size(-1)?], ScalarType::Bool, None)?.triu_with(1);
+        if self.is_causal { scores.masked_fill(&later()?, f64::NEG_INFINITY) } else { Ok(scores) }
+    }
+
+    fn run(&self, [query, key, value]: [&Tensor; 3], is_grouped: bool) -> Result<Tensor> {
+        let shares = if is_grouped { [1, sharing(key, query)?, sharing(value, query)?] } else { [1; 3] };
+        let batches = [query, key, value].into_iter().zip(shares).map(|(it, share)| {
+            let mut batch = it.sizes()?[..it.dim() as usize - 2].to_vec();
+            batch.last_mut().into_iter().for_each(|heads| *heads *= share);
+            Ok(batch)
+        });
+        let batch = broadcast_sizes(batches.collect::<Result<Vec<_>>>()?.iter().map(Vec::as_slice))?;
+        let sizes @ [queries, keys, _, width] = [query.size(-2)?, key.size(-2)?, key.size(-1)?, value.size(-1)?];
+        self.bias.iter().try_for_each(|bias| bias.expand([&batch, &[queries, keys][..]].concat()).map(drop))?;
+        // Heads that are shared have a batch of their own, in which the numbers of the sharers are one.
+        let batches = shares.map(|share| {
+            let mut batch = batch.to_vec();
+            batch.last_mut().into_iter().for_each(|heads| *heads /= share.max(1));
+            batch
+        });
+        let result = [&batch, &[queries, width][..]].concat();
+        let [queries, keys, depth, width] = sizes.map(|it| it as usize);
+        with_lane!(real T of query.dtype() => {
+            let sources = [strided::<T>(query), strided::<T>(key), strided::<T>(value), strided::<T>(self.bias.as_ref())];
+            compute(&sources, (&result, query.dtype()), |src, out| {
+                let of = |source: usize, index: usize, sizes: [usize; 2]| {
+                    let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
+                    Some(matrix_in(src.get::<T>(source), src.layout(source)?, place, sizes))
+                };
+                Ok(attention::attend(out, T::of(self.scale), self.is_causal, |index| Head {
+                    queries: of(0, index, [queries, depth]).unwrap_or_default(),
+                    keys: of(1, index, [keys, depth]).unwrap_or_default(),
+                    values: of(2, index, [keys, width]).unwrap_or_default(),
+                    bias: of(3, index, [queries, keys]),
+                }))
+            })
+        })
+    }
+}

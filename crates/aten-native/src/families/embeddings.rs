@@ -1,0 +1,56 @@
+//! Rows of a table, by their numbers.
+
+use c10_core::{Result, ScalarType, bail, ensure};
+
+use super::common::{check_float, check_rank, check_sizes, count_to, is_any, sizes_of, wide};
+use super::indexing::checked;
+use crate::declare::operators;
+use crate::{Tensor, ops};
+
+operators! {
+    //! # Embeddings
+
+    /// The row of `weight` for each of `ids`.
+    "embedding" functional embedding(weight: Tensor, ids: Tensor) -> Tensor {
+        let [_, width] = sizes_of(weight, "the weight")?;
+        weight.index_select(0, &ids.ravel()?)?.view([ids.sizes()?, &[width]].concat())
+    }
+    /// For each bag of `ids`, which starts at its offset, the sum, mean or largest of its rows, by
+    /// `mode` 0, 1 or 2. After that come each id's bag, and each bag's size, twice.
+    "embedding_bag.padding_idx embedding_bag _embedding_bag _embedding_bag_forward_only" functional embedding_bag(
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64, _sparse: bool,
+        id_weights: Option<Tensor>, include_last_offset: bool, padding_idx: Option<i64>
+    ) -> Tensors {
+        bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding_idx)
+    }
+    "embedding_renorm_" (weight: Tensor, ids: Tensor, max_norm: f64, p: f64) -> Written {
+        let ids = checked(&ids.ravel()?, weight.size(0)?, true)?;
+        let rows = weight.index_select(0, &ids)?.renorm(p, 0, max_norm)?;
+        ops::INDEX_COPY_.call((weight.as_impl(), 0, ids.as_impl(), rows.as_impl())).map(|()| weight.clone())
+    }
+    /// A new last dimension of `classes`, with a 1 at each id. -1 means as many as it takes.
+    "one_hot" functional one_hot(ids: Tensor, classes: i64) -> Tensor {
+        let classes = if classes == -1 { ids.amax(..)?.item::<i64>()?.saturating_add(1) } else { classes };
+        checked(ids, classes, false)?.unsqueeze(-1)?.eq(count_to(classes, ids)?)?.to_dtype(ScalarType::Long)
+    }
+}
+
+fn bags([weight, ids, offsets]: [&Tensor; 3], mode: i64, id_weights: Option<&Tensor>, has_end: bool, padding: Option<i64>) -> Result<Vec<Tensor>> {
+    check_float(weight).and(check_rank(ids, 1, 1)).and(check_rank(offsets, 1, 1))?;
+    let Some(&reduce) = ["sum", "mean", "amax"].get(mode as usize) else { bail!(InvalidArgument, "there is no mode {mode}") };
+    let offsets = checked(offsets, ids.numel()? + 1, false)?;
+    let is_sorted = !is_any(&offsets.diff()?.lt(0)?)? && !is_any(&offsets.slice(0, 0, 1, 1)?)?;
+    ensure!(is_sorted, InvalidArgument, "the offsets must start at 0, and never fall");
+    let count = offsets.numel()? - i64::from(has_end);
+    let bag_of = count_to(ids.numel()?, ids)?.bucketize_with(&offsets, false, true)?.sub(1)?;
+    // Padding, and what lies beyond the last offset, go to one more bag.
+    let bag = Tensor::r#where(&ids.eq(padding.unwrap_or(-1))?.logical_or(bag_of.lt(0)?)?, count, &bag_of)?;
+    let mut rows = wide(&embedding(weight, ids)?)?;
+    if let Some(id_weights) = id_weights {
+        check_sizes(id_weights, "the list of weights", ids.sizes()?)?;
+        rows = rows.mul(id_weights.unsqueeze(1)?)?;
+    }
+    let joined = rows.new_zeros([count + 1, rows.size(1)?])?.index_reduce_with(0, &bag, &rows, reduce, false)?;
+    let sizes = bag.new_zeros([count + 1])?.index_add(0, &bag, &bag.ones_like()?)?.narrow(0, 0, count)?;
+    Ok(vec![joined.narrow(0, 0, count)?.to_dtype(weight.dtype())?, bag_of, sizes.deep_clone()?, sizes])
+}

@@ -1,0 +1,135 @@
+//! Interpolation to other sizes.
+
+use aten_cpu::pooling;
+use aten_geometry::resample::{Filter, Resize, Taps};
+use c10_core::{Result, ScalarType, bail, ensure, list};
+
+use super::common::{check_rank, sizes_with};
+use super::reductions::around;
+use crate::Tensor;
+use crate::declare::operators;
+use crate::execute::{compute, dense, lane_of, with_lane};
+
+operators! {
+    //! # Resizing
+
+    /// Resizes the dimensions after the second, to `sizes` or by `factors`, with the nearest input.
+    "upsample_nearest1d.vec upsample_nearest2d.vec upsample_nearest3d.vec"
+    functional upsample_nearest(x: Tensor, sizes: Option<Ints>, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::Nearest, sizes, factors, false)
+    }
+    "upsample_nearest1d upsample_nearest2d upsample_nearest3d"
+    (x: Tensor, sizes: Ints, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::Nearest, sizes, &[a, b, c], false)
+    }
+    /// `upsample_nearest` that measures from the middles of the pixels, as PIL does.
+    "_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec _upsample_nearest_exact3d.vec"
+    functional upsample_nearest_exact(x: Tensor, sizes: Option<Ints>, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::NearestExact, sizes, factors, false)
+    }
+    "_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d"
+    (x: Tensor, sizes: Ints, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::NearestExact, sizes, &[a, b, c], false)
+    }
+    /// Resizes by linear, bilinear or trilinear interpolation.
+    "upsample_linear1d.vec upsample_bilinear2d.vec upsample_trilinear3d.vec"
+    functional upsample_linear(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::Linear, sizes, factors, align_corners)
+    }
+    "upsample_linear1d upsample_bilinear2d upsample_trilinear3d"
+    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::Linear, sizes, &[a, b, c], align_corners)
+    }
+    /// Resizes by bicubic interpolation.
+    "upsample_bicubic2d.vec"
+    functional upsample_bicubic(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::Cubic, sizes, factors, align_corners)
+    }
+    "upsample_bicubic2d"
+    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::Cubic, sizes, &[a, b, c], align_corners)
+    }
+    /// `upsample_linear` with antialiasing.
+    "_upsample_bilinear2d_aa.vec"
+    functional upsample_linear_aa(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::SmoothLinear, sizes, factors, align_corners)
+    }
+    "_upsample_bilinear2d_aa"
+    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::SmoothLinear, sizes, &[a, b, c], align_corners)
+    }
+    /// `upsample_bicubic` with antialiasing.
+    "_upsample_bicubic2d_aa.vec"
+    functional upsample_bicubic_aa(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+        by_either(x, Filter::SmoothCubic, sizes, factors, align_corners)
+    }
+    "_upsample_bicubic2d_aa"
+    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+        resize(x, Filter::SmoothCubic, sizes, &[a, b, c], align_corners)
+    }
+}
+
+pub(super) fn formatted_like(result: &Tensor, x: &Tensor) -> Result<Tensor> {
+    result.contiguous_in(x.suggest_memory_format()?)
+}
+
+/// Weighted sums along each of the last dimensions, in the type that `x` computes in.
+pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
+    let mut dims = (x.dim() - taps.len() as i64..).zip(taps);
+    dims.try_fold(x.clone(), |x, (dim, taps)| weighted_along(&x, dim, taps))
+}
+
+fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
+    let (sizes, around) = (sizes_with(x, dim, taps.len() as i64)?, around(x, dim)?);
+    with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (&sizes, lane_of(x.dtype())?), |src, out| {
+        Ok(pooling::add_weighted::<T>(src.get(0), around, taps, out))
+    }))
+}
+
+fn by_either(x: &Tensor, filter: Filter, sizes: Option<&[i64]>, factors: Option<&[f64]>, align_corners: bool) -> Result<Tensor> {
+    match (sizes, factors) {
+        (Some(sizes), None) => resize(x, filter, sizes, &[], align_corners),
+        (None, Some(factors)) => {
+            check_rank(x, factors.len() + 2, factors.len() + 2)?;
+            let sizes: Vec<_> = x.sizes()?[2..].iter().zip(factors).map(|(&size, it)| (size as f64 * it) as i64).collect();
+            resize(x, filter, &sizes, &factors.iter().copied().map(Some).collect::<Vec<_>>(), align_corners)
+        }
+        _ => bail!(InvalidArgument, "it needs either sizes or factors"),
+    }
+}
+
+fn resize(x: &Tensor, filter: Filter, sizes: &[i64], factors: &[Option<f64>], align_corners: bool) -> Result<Tensor> {
+    check_rank(x, (sizes.len() + 2).max(3), sizes.len() + 2)?;
+    let plane = &x.sizes()?[2..];
+    ensure!(plane.iter().chain(sizes).all(|&it| it > 0), Shape, "sizes {plane:?} cannot become {sizes:?}");
+    let taps = list::collect((0..sizes.len()).map(|dim| {
+        let (input, output, factor) = (plane[dim] as usize, sizes[dim] as usize, factors.get(dim).copied().flatten());
+        Resize { input, output, factor, align_corners, is_narrow: x.dtype() != ScalarType::Double }.taps(filter)
+    }))?;
+    let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
+    let result = match (filter, x.dtype()) {
+        (Filter::Nearest | Filter::NearestExact, _) => from_last.try_fold(x.clone(), |x, (dim, taps)| {
+            let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
+            x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
+        }),
+        (_, ScalarType::Byte) => from_last.try_fold(x.clone(), |x, (dim, taps)| bytes_along(&x, dim, taps)),
+        _ => weighted(x, &taps)?.to_dtype(x.dtype()),
+    }?;
+    formatted_like(&result, x)
+}
+
+/// As PyTorch resizes bytes: with weights of 15 bits, and a rounding after each dimension.
+fn bytes_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
+    let merged = |taps: &Vec<(usize, f64)>| {
+        let runs = taps.chunk_by(|a, b| a.0 == b.0);
+        Ok(runs.map(|run| (run[0].0, run.iter().map(|it| it.1).sum())).collect::<Vec<(usize, f64)>>())
+    };
+    let mut taps = list::collect(taps.iter().map(merged))?;
+    let largest = taps.iter().flatten().fold(0.0, |largest, it| it.1.max(largest));
+    let digits = (0..22).find(|&digits| (0.5 + largest * f64::from(2 << digits)) >= 32768.0).unwrap_or(22);
+    let scale = f64::from(1 << digits);
+    taps.iter_mut().flatten().for_each(|it| it.1 = (it.1 * scale).round() / scale);
+    // Such sums have at most 24 digits if the weights are not tiny.
+    let exact = x.to_dtype(if digits <= 15 { ScalarType::Float } else { ScalarType::Double })?;
+    weighted_along(&exact, dim, &taps)?.add(0.5)?.clamp(0, 255)?.to_dtype(ScalarType::Byte)
+}
