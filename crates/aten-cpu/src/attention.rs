@@ -1,14 +1,16 @@
 //! Scaled dot-product attention, a block of queries at a time, so that its scores stay in the cache.
 
-use crate::{Fresh, Real};
-use crate::matmul::{Matrix, PRODUCTS_PER_OPERATION, add_product};
-use crate::rows::{Softmax, softmax_in_place};
-use crate::threads::{Disjoint, for_each_range, threads_for};
+use crate::matmul::block::{self, Scratch};
+use crate::matmul::{Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, on_this_thread, panel_width};
+use crate::reduction::{Largest, Sum, of_row};
+use crate::threads::{for_each_range, threads_for};
 use crate::vector::vectorized;
+use crate::{Fresh, Real};
 
-const QUERIES_PER_BLOCK: usize = 128;
+/// About how many scores a block has.
+const SCORES: usize = 1 << 15;
 
-/// The operands of one head.
+/// The operands of one head. All have dense rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Head<'a, T> {
     /// A row for each query.
@@ -21,68 +23,94 @@ pub struct Head<'a, T> {
     pub bias: Option<Matrix<'a, T>>,
 }
 
-/// Adds the attention of each `head(index)` to the dense `[head, query, feature]` of `out`. A query
-/// that may see no key gets zeros. If `is_causal`, one sees no key with a higher number than its own.
-///
-/// # Panics
-/// The heads differ in their sizes.
-pub fn attend<'a, T: Real>(
-    out: &mut Fresh<'_, T>,
-    scale: T,
-    is_causal: bool,
-    head: impl Fn(usize) -> Head<'a, T> + Sync,
-) {
-    if out.is_empty() {
-        return;
-    }
-    let ([queries, _], [keys, width]) = (head(0).queries.sizes(), head(0).values.sizes());
-    let blocks = queries.div_ceil(QUERIES_PER_BLOCK);
-    let tasks = out.len() / (queries * width) * blocks;
-    let threads = threads_for(out.len().saturating_mul(4 * keys) / PRODUCTS_PER_OPERATION);
-    let (step, out) = (queries.div_ceil(blocks), Disjoint::new(out.finish()));
-    for_each_range(threads, tasks, tasks.div_ceil(8 * threads), &|tasks| {
-        let mut scores = Vec::new();
-        for (index, first) in tasks.map(|task| (task / blocks, queries.min(task % blocks * step))) {
-            let (head, rows) = (head(index), first..queries.min(first + step));
-            let seen = if is_causal { keys.min(rows.end) } else { keys };
-            scores.clear();
-            scores.resize(rows.len() * seen, T::ZERO);
-            if let Some(bias) = head.bias {
-                scores
-                    .chunks_exact_mut(seen.max(1))
-                    .zip(rows.clone())
-                    .for_each(|(scores, row)| bias.read_row(row, scores));
-            }
-            add_product(
-                &mut scores,
-                scale,
-                head.queries.rows(rows.clone()),
-                head.keys.rows(0..seen).transposed(),
-            );
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (scores, row) in scores.chunks_exact_mut(seen.max(1)).zip(rows.clone()) {
-                        let (visible, hidden) =
-                            scores.split_at_mut(if is_causal { seen.min(row + 1) } else { seen });
-                        softmax_in_place(Softmax::Safe, visible);
-                        hidden.fill(T::ZERO);
-                    }
-                },
-            );
-            // SAFETY: the rows are inside `out`, and no other task has any of them.
-            let out = unsafe {
-                std::slice::from_raw_parts_mut(
-                    out.at((index * queries + first) * width),
-                    rows.len() * width,
-                )
-            };
-            add_product(
-                out,
-                T::ONE,
-                Matrix::row_major(&scores, rows.len(), seen),
-                head.values.rows(0..seen),
-            );
+/// What all heads share.
+#[derive(Clone, Copy, Debug)]
+pub struct Attention<T> {
+    /// The factor of the scores.
+    pub scale: T,
+    /// Whether a query sees no key with a higher number than its own.
+    pub is_causal: bool,
+    /// How many heads lie side by side in the rows of the result.
+    pub heads: usize,
+}
+
+impl<T: Real> Attention<T> {
+    /// Fills `out`, which is `[batch, query, head, feature]`, from each `head(index)`. A query that may
+    /// see no key gets zeros.
+    ///
+    /// # Panics
+    /// The heads differ in their sizes, or do not fill `out`.
+    pub fn run<'a>(&self, out: &mut Fresh<'_, T>, head: &(dyn Fn(usize) -> Head<'a, T> + Sync)) {
+        let ([queries, _], [keys, width]) = (head(0).queries.sizes(), head(0).values.sizes());
+        if out.is_empty() || keys == 0 {
+            return;
         }
-    });
+        assert_eq!(out.len() % (queries * width * self.heads), 0);
+        let step = (SCORES / keys).clamp(2 * ROWS, 16 * ROWS) / ROWS * ROWS;
+        let (count, blocks, stride) = (out.len() / (queries * width), queries.div_ceil(step), self.heads * width);
+        let threads = threads_for(out.len().saturating_mul(4 * keys) / PRODUCTS_PER_OPERATION.min(queries));
+        // Each task packs the keys, so a head is shared only if there are few. Its parts take blocks in turn.
+        let parts = if count >= 4 * threads || count % threads == 0 { 1 } else { blocks.min(threads) };
+        // SAFETY: the tasks cover every query of every head.
+        let out = unsafe { out.unwritten() };
+        for_each_range(threads, count * parts, (count * parts).div_ceil(8 * threads), &|tasks| {
+            let [mut for_keys, mut for_values, mut for_scores, mut scratch] = [(); 4].map(|()| Scratch::default());
+            for task in tasks {
+                let (index, head) = (task / parts, head(task / parts));
+                assert!([head.queries, head.keys, head.values].iter().chain(&head.bias).all(Matrix::has_dense_rows));
+                let packed = (queries > ROWS).then(|| (for_keys.packed(head.keys.transposed()), for_values.packed(head.values)));
+                for rows in (task % parts..blocks).step_by(parts).map(|block| block * step..queries.min((block + 1) * step)) {
+                    let seen = if self.is_causal { keys.min(rows.end) } else { keys };
+                    let (turned_keys, values) = match packed {
+                        Some((turned, values)) => (Right::Packed(Elements::Wide(turned), head.keys.sizes()[1]), Right::Packed(Elements::Wide(values), keys)),
+                        None => (Right::Plain(head.keys.transposed()), Right::Plain(head.values.rows(0..seen))),
+                    };
+                    // Rows that start on cache lines are quicker.
+                    let room = if packed.is_some() { seen.next_multiple_of(panel_width::<T>().min(16)) } else { seen };
+                    let (scores, mut shares) = (for_scores.room::<T>(rows.len() * room), [T::ZERO; 16 * ROWS]);
+                    on_this_thread(scores, room, &Product::of(Left::of(head.queries.rows(rows.clone())), turned_keys), &mut scratch);
+                    vectorized(#[inline(always)] || {
+                        for ((scores, share), row) in scores.chunks_exact_mut(room).zip(&mut shares).zip(rows.clone()) {
+                            let (visible, hidden) = scores.split_at_mut(if self.is_causal { seen.min(row + 1) } else { seen });
+                            *share = self.exponentiate(visible, head.bias.map(|it| it.row(row)));
+                            hidden.fill(T::ZERO);
+                        }
+                    });
+                    let weights = Left::of(Matrix::new(scores, [rows.len(), seen], [room, 1]));
+                    let first = out.at((index / self.heads * queries + rows.start) * stride + index % self.heads * width);
+                    // SAFETY: these rows of this head are inside `out`, and no other task has any of them.
+                    unsafe {
+                        block::write(&Product::of(weights, values), (0..rows.len(), 0..width), (first, stride), &mut scratch);
+                        vectorized(#[inline(always)] || {
+                            for (row, &share) in shares[..rows.len()].iter().enumerate() {
+                                std::slice::from_raw_parts_mut(first.add(row * stride), width).iter_mut().for_each(|it| *it = *it * share);
+                            }
+                        });
+                    }
+                }
+            }
+        });
+    }
+
+    /// Turns scores into weights, and returns the factor that makes those add up to 1.
+    #[inline(always)]
+    fn exponentiate(&self, scores: &mut [T], bias: Option<&[T]>) -> T {
+        let scale = match bias {
+            None if self.scale > T::ZERO => self.scale,
+            _ => {
+                scores.iter_mut().for_each(|it| *it = *it * self.scale);
+                scores.iter_mut().zip(bias.unwrap_or_default()).for_each(|(it, &bias)| *it = *it + bias);
+                T::ONE
+            }
+        };
+        let largest = of_row(Largest, scores, |it| it);
+        if largest == T::neg_infinity() {
+            scores.fill(T::ZERO);
+            return T::ZERO;
+        }
+        for score in scores.iter_mut() {
+            *score = ((*score - largest) * scale).decay();
+        }
+        of_row(Sum, scores, |it| it).recip()
+    }
 }

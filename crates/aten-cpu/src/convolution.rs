@@ -1,17 +1,14 @@
-//! Convolutions of dense `[image, channel, position]` data, as matrix products of unfolded windows.
+//! Convolutions. With the channels last, the windows are rows of a matrix as they lie.
 
 use aten_geometry::window::Window;
+use c10_core::{Result, list};
 
-use crate::{Fresh, Lane};
-use crate::matmul::{Matrix, PRODUCTS_PER_OPERATION, add_product, add_product_at, share};
-use crate::threads::{Disjoint, for_each_range, threads_for};
+use crate::matmul::block::Scratch;
+use crate::matmul::{self, Elements, Left, Matrix, Places, Product, Right, on_this_thread};
 use crate::vector::vectorized;
+use crate::{Fresh, Function, Lane};
 
-/// How many elements are unfolded at a time, unless that is fewer than a product needs to be fast.
-const UNFOLDED: usize = 1 << 18;
-const FEWEST_POSITIONS: usize = 256;
-
-/// The sizes of a convolution. Its weights are `[groups × outputs, inputs, taps]`.
+/// The sizes of a convolution.
 #[derive(Clone, Copy, Debug)]
 pub struct Convolution {
     /// How the window moves.
@@ -24,183 +21,115 @@ pub struct Convolution {
     pub outputs: usize,
 }
 
-/// Calls `visit` on each element of `run`, with every `step`th of `source`.
-#[inline(always)]
-pub(crate) fn zip_run<T: Copy, U>(
-    run: &mut [U],
-    source: &[T],
-    step: usize,
-    visit: impl Fn(&mut U, T),
-) {
-    match step {
-        1 => run.iter_mut().zip(source).for_each(
-            #[inline(always)]
-            |(out, &value)| visit(out, value),
-        ),
-        _ => run.iter_mut().enumerate().for_each(
-            #[inline(always)]
-            |(index, out)| visit(out, source[index * step]),
-        ),
-    }
-}
-
-fn start_from<T: Lane>(bias: &[T], plane: usize, out: &mut Fresh<'_, T>) {
-    if !bias.is_empty() {
-        out.for_each_chunk((plane, plane), || (), |channel, out, ()| out.fill(bias[channel % bias.len()]));
-    }
+/// What happens to the sums. An empty slice is absent.
+#[derive(Clone, Copy, Debug)]
+pub struct Ending<'a, T> {
+    /// One for each channel.
+    pub bias: &'a [T],
+    /// One for each element.
+    pub addend: &'a [T],
+    /// A function of one operand.
+    pub activation: Option<Function>,
 }
 
 impl Convolution {
-    /// The convolution of `[src, weights, bias]`, where the bias may be empty.
-    pub fn forward<T: Lane>(&self, [src, weights, bias]: [&[T]; 3], out: &mut Fresh<'_, T>) {
-        start_from(bias, self.window.outputs(), out);
-        self.add(src, weights, out);
-    }
-
-    /// Its transpose.
-    pub fn transposed<T: Lane>(&self, [src, weights, bias]: [&[T]; 3], out: &mut Fresh<'_, T>) {
-        start_from(bias, self.window.inputs(), out);
-        self.add_transposed(src, weights, out);
-    }
-
-    fn add<T: Lane>(&self, src: &[T], weights: &[T], out: &mut Fresh<'_, T>) {
+    /// Fills `out` from `src`. Both are `[image, position, channel]`, and `src` has its padding. Each
+    /// group's weights are a packed `[taps × inputs, outputs]`.
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn run<T: Lane>(&self, src: &[T], weights: Elements<'_, T>, ending: Ending<'_, T>, out: &mut Fresh<'_, T>) -> Result<()> {
         let Self { window, groups, inputs, outputs } = *self;
-        let (plane, positions, depth) = (window.inputs(), window.outputs(), inputs * window.taps());
-        if out.is_empty() {
-            return;
-        } else if inputs == 1 && groups > 1 {
-            return self.add_by_channel(src, weights, out);
-        }
-        let count = out.len() / (outputs * positions);
-        let threads = threads_for(out.len().saturating_mul(depth) / PRODUCTS_PER_OPERATION);
-        let mut blocks = positions.div_ceil((UNFOLDED / depth.max(1)).max(FEWEST_POSITIONS));
-        // With few positions the threads share the channels, and each unfolds all windows.
-        let parts = if count * blocks < threads && outputs > positions { threads } else { 1 };
-        if count * parts < threads {
-            blocks = blocks.next_multiple_of(threads);
-        }
-        let (tasks, out) = (count * blocks * parts, Disjoint::new(out.finish()));
-        for_each_range(threads, tasks, tasks.div_ceil(2 * threads), &|tasks| {
-            let mut unfolded = Vec::new();
-            for task in tasks {
-                let (index, block) =
-                    (task / parts / blocks, share(positions, blocks, task / parts % blocks));
-                let channels = share(outputs, parts, task % parts);
-                let (src, first) = (
-                    &src[index * inputs * plane..][..inputs * plane],
-                    (index * outputs + channels.start) * positions + block.start,
-                );
-                let windows = match window.is_identity() {
-                    _ if block.is_empty() => continue,
-                    true => Matrix::row_major(src, inputs, plane).columns(block),
-                    false => {
-                        unfolded.clear();
-                        unfolded.resize(depth * block.len(), T::ZERO);
-                        for (row, out) in unfolded.chunks_exact_mut(block.len()).enumerate() {
-                            let src = &src[row / window.taps() * plane..];
-                            window.for_each_run(
-                                row % window.taps(),
-                                block.clone(),
-                                |run, place| {
-                                    zip_run(
-                                        &mut out[run.start - block.start..run.end - block.start],
-                                        &src[place..],
-                                        window.step(),
-                                        |out, it| *out = it,
-                                    );
-                                },
-                            );
-                        }
-                        Matrix::row_major(&unfolded, depth, block.len())
-                    }
-                };
-                let weights =
-                    Matrix::row_major(&weights[index % groups * outputs * depth..], outputs, depth);
-                // SAFETY: the block is inside `out`, and no other task has any of it.
-                unsafe {
-                    add_product_at(
-                        out.at(first),
-                        positions,
-                        T::ONE,
-                        weights.rows(channels),
-                        windows,
-                    )
-                };
+        let (channels, rows, depth) = (groups * inputs, out.len() / (groups * outputs), window.taps() * inputs);
+        let images = (0..rows / window.outputs()).map(|image| image * window.padded_inputs());
+        let mut starts = list::with_capacity(rows)?;
+        images.for_each(|first| window.for_each_start(|place| starts.push((first + place) * channels)));
+        // Taps that follow each other in memory are one run.
+        let joined = if groups == 1 { window.adjacent_taps() } else { 1 };
+        let offsets = list::collect(window.offsets().step_by(joined).map(|it| Ok(it * channels)))?;
+        let (starts, offsets) = (Places::new(starts), Places::new(offsets));
+        let per_group = outputs.next_multiple_of(matmul::panel_width::<T>()) * depth;
+        matmul::products(out, ([rows, outputs], groups), |group| {
+            let part = |all: &'_ [T]| (!all.is_empty()).then_some(group * outputs);
+            Product {
+                left: Left::windows(&src[group * inputs..], &starts, &offsets, joined * inputs),
+                right: Right::Packed(weights.skip(group * per_group), depth),
+                bias: part(ending.bias).map(|it| Matrix::new(&ending.bias[it..], [rows, outputs], [0, 1])),
+                addend: part(ending.addend).map(|it| Matrix::new(&ending.addend[it..], [rows, outputs], [groups * outputs, 1])),
+                activation: ending.activation,
+            }
+        });
+        Ok(())
+    }
+
+    /// Like [`run`](Self::run), for one input and one output in each group, where a matrix product has
+    /// nothing to reuse. The weights are `[tap, channel]`.
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn run_by_channel<T: Lane>(&self, src: &[T], weights: &[T], bias: &[T], out: &mut Fresh<'_, T>) -> Result<()> {
+        let (window, channels, mut starts) = (self.window, self.groups, list::with_capacity(self.window.outputs())?);
+        window.for_each_start(|place| starts.push(place * channels));
+        let offsets = list::collect(window.offsets().map(|it| Ok(it * channels)))?;
+        let zeros = vec![T::ZERO; if bias.is_empty() { channels } else { 0 }];
+        let (bias, count) = (if bias.is_empty() { &zeros } else { bias }, (4096 / channels).max(1));
+        out.for_each_chunk((count * channels, count * channels * offsets.len()), || (), |chunk, out, ()| {
+            let (mut image, mut position) = (chunk * count / starts.len(), chunk * count % starts.len());
+            vectorized(#[inline(always)] || {
+                for out in out.chunks_exact_mut(channels) {
+                    let src = &src[image * window.padded_inputs() * channels + starts[position]..];
+                    let done = weigh::<T, 64>(0, [src, weights, bias], &offsets, out);
+                    let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
+                    let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
+                    weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
+                    (image, position) = if position + 1 == starts.len() { (image + 1, 0) } else { (image, position + 1) };
+                }
+            });
+        });
+        Ok(())
+    }
+
+    /// The transposed convolution, on `[image, channel, position]` data: `src` has a value for each
+    /// position, and `out` is what the window slides over. The weights are `[groups × inputs, taps, outputs]`.
+    pub fn run_transposed<T: Lane>(&self, [src, weights, bias]: [&[T]; 3], out: &mut Fresh<'_, T>) {
+        let Self { window, groups, inputs, outputs } = *self;
+        let (taps, positions, plane) = (window.taps(), window.outputs(), window.inputs());
+        // Several channels at a time make a product tall enough to be fast.
+        let together = (1..=inputs.min(96usize.div_ceil(taps))).rev().find(|it| inputs % it == 0).unwrap_or(1);
+        let (height, step) = (together * taps, ((1 << 16) / (together * taps)).max(16));
+        let scratch = || (Scratch::default(), Scratch::default());
+        out.for_each_chunk((together * plane, height.saturating_mul(positions * outputs)), scratch, |chunk, out, (for_spread, scratch)| {
+            let (index, channel) = (chunk * together / inputs, chunk * together % (groups * inputs));
+            out.chunks_exact_mut(plane).zip(bias.iter().skip(channel)).for_each(|(out, &bias)| out.fill(bias));
+            let src = Matrix::row_major(&src[index * outputs * positions..], outputs, positions);
+            let weights = Left::of(Matrix::row_major(&weights[channel * taps * outputs..], height, outputs));
+            for block in (0..positions).step_by(step).map(|start| start..positions.min(start + step)) {
+                let spread = for_spread.room::<T>(height * block.len());
+                on_this_thread(spread, block.len(), &Product::of(weights, Right::Plain(src.columns(block.clone()))), scratch);
+                for (row, values) in spread.chunks_exact(block.len()).enumerate() {
+                    window.for_each_run(row % taps, block.clone(), |run, place| {
+                        let sums = out[row / taps * plane + place..].iter_mut().step_by(window.step());
+                        sums.zip(&values[run.start - block.start..run.end - block.start]).for_each(|(sum, &it)| *sum = sum.plus(it));
+                    });
+                }
             }
         });
     }
+}
 
-    /// With one input for each group, there is nothing for a matrix product to reuse.
-    fn add_by_channel<T: Lane>(&self, src: &[T], weights: &[T], out: &mut Fresh<'_, T>) {
-        let (window, taps, positions) = (self.window, self.window.taps(), self.window.outputs());
-        out.for_each_chunk(
-            (positions, positions * taps),
-            || (),
-            |channel, out, ()| {
-                let src = &src[channel / self.outputs * window.inputs()..];
-                let weights = &weights[channel % (self.groups * self.outputs) * taps..][..taps];
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (tap, &weight) in weights.iter().enumerate() {
-                            window.for_each_run(
-                                tap,
-                                0..positions,
-                                #[inline(always)]
-                                |run, place| {
-                                    zip_run(
-                                        &mut out[run],
-                                        &src[place..],
-                                        window.step(),
-                                        |sum, it| *sum = sum.plus(weight.times(it)),
-                                    );
-                                },
-                            );
-                        }
-                    },
-                );
-            },
-        );
+/// Writes the channels of one position from `first` on, `N` at a time, and returns where it stopped.
+#[inline(always)]
+fn weigh<T: Lane, const N: usize>(mut first: usize, [src, weights, bias]: [&[T]; 3], offsets: &[usize], out: &mut [T]) -> usize {
+    while first + N <= out.len() {
+        let mut sums: [T; N] = std::array::from_fn(#[inline(always)] |it| bias[first..first + N][it]);
+        for (tap, offset) in offsets.iter().enumerate() {
+            let (values, weights) = (&src[offset + first..][..N], &weights[tap * out.len() + first..][..N]);
+            for lane in 0..N {
+                sums[lane] = sums[lane].plus(values[lane].times(weights[lane]));
+            }
+        }
+        out[first..first + N].copy_from_slice(&sums);
+        first += N;
     }
-
-    /// Adds the transposed convolution: `src` has a value for each position, and `out` is what the
-    /// window slides over.
-    fn add_transposed<T: Lane>(&self, src: &[T], weights: &[T], out: &mut Fresh<'_, T>) {
-        let Self { window, groups, inputs, outputs } = *self;
-        let (taps, positions) = (window.taps(), window.outputs());
-        let step = (UNFOLDED / taps).max(FEWEST_POSITIONS);
-        out.for_each_chunk(
-            (window.inputs(), taps * positions * outputs),
-            Vec::new,
-            |channel, out, spread| {
-                let (index, input) = (channel / inputs, channel % inputs);
-                let src =
-                    Matrix::row_major(&src[index * outputs * positions..], outputs, positions);
-                let weights = Matrix::row_major(
-                    &weights[index % groups * outputs * inputs * taps..],
-                    outputs,
-                    inputs * taps,
-                );
-                for block in
-                    (0..positions).step_by(step).map(|start| start..positions.min(start + step))
-                {
-                    spread.clear();
-                    spread.resize(taps * block.len(), T::ZERO);
-                    add_product(
-                        spread,
-                        T::ONE,
-                        weights.columns(input * taps..(input + 1) * taps).transposed(),
-                        src.columns(block.clone()),
-                    );
-                    for (tap, values) in spread.chunks_exact(block.len()).enumerate() {
-                        window.for_each_run(tap, block.clone(), |run, place| {
-                            let sums = out[place..].iter_mut().step_by(window.step());
-                            sums.zip(&values[run.start - block.start..run.end - block.start])
-                                .for_each(|(sum, &it)| *sum = sum.plus(it));
-                        });
-                    }
-                }
-            },
-        );
-    }
+    first
 }

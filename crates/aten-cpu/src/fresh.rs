@@ -39,6 +39,13 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
         unsafe { &mut *(std::ptr::from_mut(self.elements) as *mut [T]) }
     }
 
+    /// # Safety
+    /// The caller writes every element before anyone reads it, and before it returns.
+    pub(crate) unsafe fn unwritten(&mut self) -> Disjoint<'_, T> {
+        self.is_written = true;
+        Disjoint::new(self.elements).cast()
+    }
+
     /// Calls `work` with the number and the elements of each `width`, which costs `cost`. The last
     /// may be shorter. Each call gets the value that `scratch` made for its batch of calls.
     pub(crate) fn for_each_chunk<S>(

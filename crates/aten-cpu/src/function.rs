@@ -2,26 +2,29 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2, PI};
 
-use c10_core::Complex64;
+use std::mem::MaybeUninit;
+
+use c10_core::{Complex64, bf16, f16};
 
 use crate::formulas::*;
+use crate::number::Number;
 use crate::vector::vectorized;
 use crate::{Lane, Real};
 
-/// Fills a slice from the operands' slices, which are at least as long.
-pub type Tile<T> = fn(&mut [T], &[&[T]]);
+/// Fills a whole slice from the operands' slices, which are at least as long.
+pub type Tile<T> = fn(&mut [MaybeUninit<T>], &[&[T]]);
 
 macro_rules! tile {
     (($($operand:ident),+) $formula:expr) => {
         Some(|out, operands| {
-            let &[$($operand),+] = operands else { return };
+            let &[$($operand),+] = operands else { panic!("a function got other operands than it takes") };
             let mut run = {
                 #[inline(always)]
                 || {
                     $(let $operand = &$operand[..out.len()];)+
                     for index in 0..out.len() {
                         $(let $operand = $operand[index];)+
-                        out[index] = $formula;
+                        out[index].write($formula);
                     }
                 }
             };
@@ -30,6 +33,10 @@ macro_rules! tile {
         })
     };
     ($operands:tt) => { None };
+}
+
+macro_rules! count {
+    ($($operand:ident),+) => { [$(stringify!($operand)),+].len() };
 }
 
 macro_rules! functions {
@@ -42,9 +49,14 @@ macro_rules! functions {
         }
 
         impl Function {
+            /// Whether it takes much longer than an addition. Those are the rows from `Reciprocal` on.
+            pub(crate) fn is_costly(self) -> bool {
+                self as u8 >= Self::Reciprocal as u8 && self != Self::Relu
+            }
+
             /// How many operands it takes.
             pub fn arity(self) -> usize {
-                match self { $(Self::$name => stringify!($operands).split(',').count()),+ }
+                match self { $(Self::$name => count!$operands),+ }
             }
         }
 
@@ -122,6 +134,8 @@ functions! {
     ShiftLeft(a, b) [] [if (0..64).contains(&b) { a << b } else { 0 }] [];
     ShiftRight(a, b) [] [a >> (b as u64).min(63)] [];
 
+    ToBFloat16(a) [a.cast::<bf16>().cast()] [] [];
+    ToHalf(a) [a.cast::<f16>().cast()] [] [];
     Neg(a) [-a] [a.wrapping_neg()] [-a];
     Abs(a) [a.abs()] [a.wrapping_abs()] [a.norm().into()];
     Sign(a) [truth::<T>(a > T::ZERO) - truth(a < T::ZERO)] [a.signum()] [if a == T::ZERO { a } else { a / a.norm() }];

@@ -3,6 +3,7 @@
 use c10_core::{Complex64, Element};
 
 use crate::function::{self, Function, Tile};
+use crate::matmul::Kernels;
 use crate::number::Number;
 
 /// `f32`, `f64`, `i64` or [`Complex64`]. Integers wrap.
@@ -20,6 +21,9 @@ pub trait Lane: Element + Number + bytemuck::Pod {
 
     #[doc(hidden)]
     fn tile(function: Function) -> Option<Tile<Self>>;
+
+    #[doc(hidden)]
+    fn kernels() -> Kernels<Self>;
 }
 
 /// A [`Lane`] that is not complex.
@@ -47,7 +51,7 @@ pub trait Ordered: Lane + PartialOrd {
 }
 
 macro_rules! lanes {
-    ($($type:ty: $zero:expr, $one:expr, $plus:path, $times:path, $tile:path;)+) => {$(
+    ($($type:ty: $zero:expr, $one:expr, $plus:path, $times:path, $tile:path, $kernels:ident;)+) => {$(
         impl Lane for $type {
             const ZERO: Self = $zero;
             const ONE: Self = $one;
@@ -65,15 +69,20 @@ macro_rules! lanes {
             fn tile(function: Function) -> Option<Tile<Self>> {
                 $tile(function)
             }
+
+            #[inline]
+            fn kernels() -> Kernels<Self> {
+                Kernels::$kernels()
+            }
         }
     )+};
 }
 
 lanes! {
-    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real;
-    f64: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real;
-    i64: 0, 1, i64::wrapping_add, i64::wrapping_mul, function::integer;
-    Complex64: Self::new(0.0, 0.0), Self::new(1.0, 0.0), std::ops::Add::add, std::ops::Mul::mul, function::complex;
+    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, fastest;
+    f64: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, portable;
+    i64: 0, 1, i64::wrapping_add, i64::wrapping_mul, function::integer, portable;
+    Complex64: Self::new(0.0, 0.0), Self::new(1.0, 0.0), std::ops::Add::add, std::ops::Mul::mul, function::complex, portable;
 }
 
 impl Ordered for f32 {

@@ -1,7 +1,7 @@
 //! What one element of each castable dtype becomes in every other. Nothing here branches in a way
 //! that keeps a loop from vectorising.
 
-use c10_core::{Complex32, Complex64, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, bf16, f16};
+use c10_core::{Complex32, Complex64, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Scalar, ScalarType, bf16, f16};
 
 /// An element of a castable dtype, for which every bit pattern is a value.
 pub trait Number: Copy + 'static {
@@ -28,6 +28,26 @@ pub trait Number: Copy + 'static {
     fn from_complex<T: Number>(re: T, _im: T) -> Self {
         re.cast()
     }
+}
+
+/// `scalar`, cast as an element would be.
+pub(crate) fn from_scalar<T: Number>(scalar: Scalar) -> T {
+    match scalar {
+        Scalar::Bool(value) => T::from_i64(value.into()),
+        Scalar::Int(value) => value.cast(),
+        Scalar::UInt(value) => value.cast(),
+        Scalar::Float(value) => value.cast(),
+        Scalar::Complex(value) => value.cast(),
+        _ => f64::NAN.cast(),
+    }
+}
+
+/// `scalar` with only what an element of `dtype` keeps of it.
+pub fn rounded(scalar: Scalar, dtype: ScalarType) -> Scalar {
+    with_number!(dtype, T => match from_scalar::<T>(scalar) {
+        element if dtype.can_cast(ScalarType::Long) => Scalar::Int(element.cast()),
+        element => Scalar::Complex(element.cast()),
+    }, _ => scalar)
 }
 
 /// Evaluates `$body` with `$T` as the [`Number`] of `$dtype`, or `$other` if it is not listed.

@@ -1,22 +1,43 @@
-//! Runs a [`Function`] over operands of any dtype and strides.
+//! Runs a small program of [`Function`]s over operands of any dtype and strides.
 //!
 //! A tile of each operand is loaded into the computing type, or used where it lies if it is dense and
-//! of that type. The result is stored from a tile too, so a source may be the destination itself.
+//! of that type. The steps then run over those few kilobytes. So the code grows with functions times
+//! computing types, and not also with dtypes and layouts.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use aten_geometry::plan::{LoopPlan, MOST_OPERANDS};
-use c10_core::{Complex64, Result, ScalarType, bail, ensure};
+use c10_core::{Complex64, Result, Scalar, ScalarType, bail, ensure};
+use smallvec::SmallVec;
 
 use crate::copy::raw::{Dst, Src};
 use crate::function::Tile;
 use crate::number::{Number, with_number};
 use crate::threads::{for_each_range, threads_for};
+use crate::vector::vectorized;
 use crate::{Function, Lane};
 
-const TILE: usize = 512;
+/// The most tensors that a program reads.
+pub const MOST_SOURCES: usize = MOST_OPERANDS - 1;
+/// The most sources, numbers and steps that a program has together.
+pub const MOST_REGISTERS: usize = 40;
+/// The room for all tiles, in cache lines. It fits the first cache, with the operands beside it.
+const SCRATCH_LINES: usize = 256;
+const LONGEST_TILE: usize = 1024;
 /// Rows shorter than this share a tile.
-const LONG_ROW: usize = 128;
+const LONG_ROW: usize = 48;
+
+/// How a register gets its values.
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    /// From the next of the tensors.
+    Source,
+    /// It has this one everywhere.
+    Number(Scalar),
+    /// From as many of these earlier registers as the function takes.
+    Apply(Function, [u8; 4]),
+}
 
 /// Whether `function` has a formula for the computing type `lane`.
 pub fn is_defined(function: Function, lane: ScalarType) -> bool {
@@ -29,143 +50,184 @@ pub fn is_defined(function: Function, lane: ScalarType) -> bool {
     }
 }
 
-/// Computes `function` in `lane`. It runs no user code.
+/// Computes `program` in `lane`, and writes its last register. It runs no user code.
 ///
 /// # Safety
-/// As for [`raw`](crate::copy::raw), except that a source may be at the very positions of the destination.
+/// As for [`raw`](crate::copy::raw), except that a source may be at the very positions of the destination,
+/// and then has its `start`.
 ///
 /// # Errors
-/// The function is not [defined](is_defined) or takes other operands, or a dtype has no casts.
-pub unsafe fn run(
-    function: Function,
-    lane: ScalarType,
-    plan: &LoopPlan,
-    dst: Dst,
-    sources: &[Src],
-) -> Result<()> {
-    ensure!(
-        sources.len() == function.arity(),
-        InvalidArgument,
-        "{function:?} takes other operands"
-    );
-    // SAFETY: the caller's.
+/// A function is not [defined](is_defined), a dtype has no casts, or the program is not sound.
+pub unsafe fn run(program: &[Step], lane: ScalarType, plan: &LoopPlan, dst: Dst, sources: &[Src]) -> Result<()> {
+    // SAFETY: each gets the buffers for which the caller vouches.
     unsafe {
         match lane {
-            ScalarType::Float => run_in::<f32>(function, plan, dst, sources),
-            ScalarType::Double => run_in::<f64>(function, plan, dst, sources),
-            ScalarType::Long => run_in::<i64>(function, plan, dst, sources),
-            _ => run_in::<Complex64>(function, plan, dst, sources),
+            ScalarType::Float => run_in::<f32>(program, plan, dst, sources),
+            ScalarType::Double => run_in::<f64>(program, plan, dst, sources),
+            ScalarType::Long => run_in::<i64>(program, plan, dst, sources),
+            _ => run_in::<Complex64>(program, plan, dst, sources),
         }
     }
 }
 
-type Load<T> = unsafe fn(*const u8, usize, &mut [T]);
+type Load<T> = unsafe fn(*const u8, usize, &mut [MaybeUninit<T>]);
 type Store<T> = unsafe fn(*mut u8, usize, &[T]);
+
+enum Register<T> {
+    /// With its number in the plan.
+    Source(usize, Src, Load<T>),
+    Number(T),
+    Apply(Tile<T>, [u8; 4], usize),
+}
 
 struct Job<'a, T> {
     plan: &'a LoopPlan,
-    tile: Tile<T>,
-    dst: (Dst, Store<T>),
-    sources: smallvec::SmallVec<[(Src, Load<T>); MOST_OPERANDS]>,
+    registers: SmallVec<[Register<T>; 6]>,
+    dst: Dst,
+    store: Store<T>,
+    /// Whether the last step can write straight to the destination.
+    is_direct: bool,
 }
 
-unsafe fn run_in<T: Lane>(
-    function: Function,
-    plan: &LoopPlan,
-    dst: Dst,
-    sources: &[Src],
-) -> Result<()> {
-    let Some(tile) = T::tile(function) else { bail!(Dtype, "it is not defined for {}", T::DTYPE) };
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line(#[expect(dead_code, reason = "it is room")] [u8; 64]);
+
+unsafe fn run_in<T: Lane>(program: &[Step], plan: &LoopPlan, dst: Dst, sources: &[Src]) -> Result<()> {
     let ends = |dtype| with_number!(dtype, S => Ok((load::<S, T> as Load<T>, store::<T, S> as Store<T>)), _ => bail!(Dtype, "{dtype} has no arithmetic"));
-    let sources =
-        sources.iter().map(|src| Ok((*src, ends(src.dtype)?.0))).collect::<Result<_>>()?;
-    let (job, count) =
-        (Job { plan, tile, dst: (dst, ends(dst.dtype)?.1), sources }, plan.numel() as usize);
-    let threads = threads_for(count);
-    // SAFETY: the caller's, and the ranges share no position of the destination.
-    for_each_range(
-        threads,
-        count,
-        count.div_ceil(4 * threads).next_multiple_of(TILE),
-        &|range| unsafe { job.run(range) },
-    );
+    let is_sound = matches!(program.last(), Some(Step::Apply(..))) && program.len() <= MOST_REGISTERS && sources.len() <= MOST_SOURCES;
+    ensure!(is_sound, InvalidArgument, "a pointwise program is too long, or has no last step");
+    let is_direct = dst.dtype == T::DTYPE
+        && plan.loops()[0].strides[0] == 1
+        && dst.start.cast::<T>().is_aligned()
+        && sources.iter().all(|src| src.start != dst.start.cast_const());
+    let mut job = Job { plan, registers: SmallVec::new(), dst, store: ends(dst.dtype)?.1, is_direct };
+    let (mut sources, mut cost) = (sources.iter().zip(1..), 0);
+    for (index, step) in program.iter().enumerate() {
+        job.registers.push(match (*step, matches!(step, Step::Source).then(|| sources.next()).flatten()) {
+            (_, Some((&src, operand))) => Register::Source(operand, src, ends(src.dtype)?.0),
+            (Step::Number(number), _) => Register::Number(crate::number::from_scalar(number)),
+            (Step::Apply(function, operands), _) if operands[..function.arity()].iter().all(|&it| usize::from(it) < index) => {
+                let Some(tile) = T::tile(function) else { bail!(Dtype, "it is not defined for {}", T::DTYPE) };
+                cost += if function.is_costly() { 4 } else { 1 };
+                Register::Apply(tile, operands, function.arity())
+            }
+            _ => bail!(InvalidArgument, "a pointwise program reads what it does not have"),
+        });
+    }
+    let count = plan.numel() as usize;
+    let threads = threads_for(count.saturating_mul(cost));
+    let grain = if threads == 1 { count } else { count.div_ceil(4 * threads).next_multiple_of(LONGEST_TILE) };
+    // SAFETY: the caller vouches for the plan's positions, and the ranges share none of the destination's.
+    for_each_range(threads, count, grain, &|range| unsafe { job.run(range) });
     Ok(())
 }
 
 impl<T: Lane> Job<'_, T> {
     unsafe fn run(&self, elements: Range<usize>) {
-        let (inner, (dst, store)) = (self.plan.loops()[0], self.dst);
+        let (inner, registers) = (self.plan.loops()[0], &self.registers[..]);
         let (row, stride) = (inner.size as usize, |operand: usize| inner.strides[operand] as usize);
-        let is_constant =
-            |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
-        let (mut tiles, mut out) = ([[T::ZERO; TILE]; MOST_OPERANDS - 1], [T::ZERO; TILE]);
-        let mut runs = smallvec::SmallVec::<[_; 8]>::new();
+        let is_constant = |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
+
+        let mut scratch = [MaybeUninit::<Line>::uninit(); SCRATCH_LINES];
+        let room = LONGEST_TILE.min(SCRATCH_LINES / registers.len().next_power_of_two() * size_of::<Line>() / size_of::<T>());
+        let scratch = scratch.as_mut_ptr().cast::<MaybeUninit<T>>();
+        // SAFETY: each register has its own part of the scratch, and only one slice of it lives at a time.
+        let tile_of = |register: usize, part: Range<usize>| unsafe { std::slice::from_raw_parts_mut(scratch.add(register * room + part.start), part.len()) };
+
+        let (mut rows, mut column) = (self.plan.rows_from(elements.start as i64), if elements.start == 0 { 0 } else { elements.start % row });
+        let mut values = [std::ptr::null::<T>(); MOST_REGISTERS];
+        let mut runs = SmallVec::<[_; 4]>::new();
         let mut start = elements.start;
         while start < elements.end {
-            let (most, mut len) = (TILE.min(elements.end - start), 0);
+            let (most, mut len) = (room.min(elements.end - start), 0);
             runs.clear();
             while len < most && (len == 0 || row < LONG_ROW) {
-                let end = most.min(len + row - (start + len) % row);
-                runs.push((len..end, self.plan.positions((start + len) as i64)));
-                len = end;
+                let end = most.min(len + row - column);
+                runs.push((len..end, *rows.positions(), column));
+                (column, len) = (column + end - len, end);
+                if column == row {
+                    column = 0;
+                    rows.step();
+                }
             }
-            let mut operands = [&[][..]; MOST_OPERANDS - 1];
-            for (index, (&(src, load), tile)) in self.sources.iter().zip(&mut tiles).enumerate() {
-                let at = |run: usize| {
-                    src.start.wrapping_add(runs[run].1[index + 1] as usize * src.dtype.item_size())
-                };
-                let is_in_place = runs.len() == 1
-                    && stride(index + 1) == 1
-                    && src.dtype == T::DTYPE
-                    && at(0).cast::<T>().is_aligned();
-                // SAFETY: the plan's positions are valid, and this thread writes only after these end.
+            let place = |run: usize, operand: usize, dtype: ScalarType| (runs[run].1[operand] as usize + runs[run].2 * stride(operand)) * dtype.item_size();
+            let (is_first, is_direct) = (start == elements.start, self.is_direct && runs.len() == 1);
+            for (index, register) in registers.iter().enumerate() {
+                let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
+                // SAFETY: the plan's positions are valid. A step reads `len` values that earlier ones have
+                // found or written, and the destination is written directly only if no source is there.
                 unsafe {
-                    if is_in_place {
-                        operands[index] = std::slice::from_raw_parts(at(0).cast(), len);
-                        continue;
-                    } else if !is_constant(index + 1) {
-                        for (run, (part, _)) in runs.iter().enumerate() {
-                            load(at(run), stride(index + 1), &mut tile[part.clone()]);
+                    match *register {
+                        Register::Number(number) if is_first => tile_of(index, 0..most).fill(MaybeUninit::new(number)),
+                        Register::Number(_) => {}
+                        Register::Source(operand, src, load) => {
+                            let at = |run: usize| src.start.add(place(run, operand, src.dtype));
+                            if runs.len() == 1 && stride(operand) == 1 && src.dtype == T::DTYPE && at(0).cast::<T>().is_aligned() {
+                                found = at(0).cast();
+                            } else if !is_constant(operand) {
+                                (0..runs.len()).for_each(|run| load(at(run), stride(operand), tile_of(index, runs[run].0.clone())));
+                            } else if is_first {
+                                load(at(0), 0, tile_of(index, 0..most));
+                            }
                         }
-                    } else if start == elements.start {
-                        load(at(0), 0, &mut tile[..most]);
+                        Register::Apply(tile, operands, arity) => {
+                            let operands = [0, 1, 2, 3].map(|it| if it < arity { std::slice::from_raw_parts(values[usize::from(operands[it])], len) } else { &[] });
+                            let out = match is_direct && index + 1 == registers.len() {
+                                true => std::slice::from_raw_parts_mut(self.dst.start.add(place(0, 0, T::DTYPE)).cast(), len),
+                                false => tile_of(index, 0..len),
+                            };
+                            tile(out, &operands[..arity]);
+                        }
                     }
                 }
-                operands[index] = tile;
+                values[index] = found;
             }
-            (self.tile)(&mut out[..len], &operands[..self.sources.len()]);
-            for (part, positions) in &runs {
-                // SAFETY: as above.
+            for (run, (part, ..)) in runs.iter().enumerate().filter(|_| !is_direct) {
+                // SAFETY: the last step has written its tile, and these positions are this thread's.
                 unsafe {
-                    store(
-                        dst.start.add(positions[0] as usize * dst.dtype.item_size()),
-                        stride(0),
-                        &out[part.clone()],
-                    )
-                };
+                    let result = std::slice::from_raw_parts(values[registers.len() - 1].add(part.start), part.len());
+                    (self.store)(self.dst.start.add(place(run, 0, self.dst.dtype)), stride(0), result);
+                }
             }
             start += len;
         }
     }
 }
 
-unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut [T]) {
-    // SAFETY: the caller's.
-    let read = |index: usize| unsafe { first.cast::<S>().add(index).read_unaligned() }.cast();
-    match stride {
-        0 => tile.fill(read(0)),
-        1 => tile.iter_mut().enumerate().for_each(|(index, it)| *it = read(index)),
-        _ => tile.iter_mut().enumerate().for_each(|(index, it)| *it = read(index * stride)),
+/// Only casts between `f32` and the narrower types are worth their code three times.
+#[inline(always)]
+fn casting<A, B>(work: impl FnOnce()) {
+    if const { size_of::<A>() <= 4 && size_of::<B>() <= 4 } { vectorized(work) } else { work() }
+}
+
+unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut [MaybeUninit<T>]) {
+    let first = first.cast::<S>();
+    // SAFETY: the caller has an element at each of the tile's positions.
+    unsafe {
+        match stride {
+            0 => tile.fill(MaybeUninit::new(first.read_unaligned().cast())),
+            1 => casting::<S, T>(#[inline(always)] || {
+                for (index, it) in tile.iter_mut().enumerate() {
+                    it.write(first.add(index).read_unaligned().cast());
+                }
+            }),
+            _ => tile.iter_mut().enumerate().for_each(|(index, it)| _ = it.write(first.add(index * stride).read_unaligned().cast())),
+        }
     }
 }
 
 unsafe fn store<T: Number, S: Number>(first: *mut u8, stride: usize, tile: &[T]) {
-    // SAFETY: the caller's.
-    let write = |index: usize, value: T| unsafe {
-        first.cast::<S>().add(index).write_unaligned(value.cast())
-    };
-    match stride {
-        1 => tile.iter().enumerate().for_each(|(index, &it)| write(index, it)),
-        _ => tile.iter().enumerate().for_each(|(index, &it)| write(index * stride, it)),
+    let first = first.cast::<S>();
+    // SAFETY: the caller may write an element at each of the tile's positions.
+    unsafe {
+        match stride {
+            1 => casting::<S, T>(#[inline(always)] || {
+                for (index, it) in tile.iter().enumerate() {
+                    first.add(index).write_unaligned(it.cast());
+                }
+            }),
+            _ => tile.iter().enumerate().for_each(|(index, it)| first.add(index * stride).write_unaligned(it.cast())),
+        }
     }
 }

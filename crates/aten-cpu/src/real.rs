@@ -15,6 +15,12 @@ pub trait Real: Ordered + Float {
     /// `exp`, within 2 ulps.
     fn exponential(self) -> Self;
 
+    /// `exp` of a number that is not positive. A result that would be subnormal may be zero.
+    #[inline(always)]
+    fn decay(self) -> Self {
+        self.exponential()
+    }
+
     /// `tanh`, within 2 ulps.
     fn hyperbolic_tangent(self) -> Self;
 
@@ -93,6 +99,13 @@ impl Real for f32 {
         let (near_one, power) = exponential_parts(if is_zero { 0.0 } else { at_most(self, 89.0) });
         // In two halves, each of which is a normal number.
         let result = near_one * power_of_two(power >> 1) * power_of_two(power - (power >> 1));
+        if is_zero { 0.0 } else { result }
+    }
+
+    #[inline(always)]
+    fn decay(self) -> Self {
+        let is_zero = self < -87.0;
+        let result = moderate_exponential(if is_zero { 0.0 } else { self });
         if is_zero { 0.0 } else { result }
     }
 

@@ -28,40 +28,23 @@ pub enum Softmax {
     Log,
 }
 
-#[inline(always)]
-pub(crate) fn softmax_in_place<T: Real>(kind: Softmax, row: &mut [T]) {
-    let largest = of_row(Largest, row, |it| it);
-    if kind == Softmax::Safe && largest == T::neg_infinity() {
-        row.fill(T::ZERO);
-    } else if kind == Softmax::Log {
-        let log_sum = of_row(Sum, 
-            row,
-            #[inline(always)]
-            |it| (it - largest).exponential(),
-        )
-        .ln();
-        row.iter_mut().for_each(|it| *it = *it - largest - log_sum);
-    } else {
-        for value in row.iter_mut() {
-            *value = (*value - largest).exponential();
-        }
-        let scale = of_row(Sum, row, |it| it).recip();
-        row.iter_mut().for_each(|it| *it = *it * scale);
-    }
-}
-
 /// The softmax of each row.
 pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<'_, T>) {
-    map(
-        (src, width),
-        (out, width),
-        4,
-        #[inline(always)]
-        |row, out| {
-            out.copy_from_slice(row);
-            softmax_in_place(kind, out);
-        },
-    );
+    map((src, width), (out, width), 4, #[inline(always)] |row, out| {
+        let largest = of_row(Largest, row, |it| it);
+        if kind == Softmax::Safe && largest == T::neg_infinity() {
+            return;
+        }
+        for (out, &value) in out.iter_mut().zip(row) {
+            *out = (value - largest).decay();
+        }
+        let sum = of_row(Sum, out, |it| it);
+        let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
+        match kind {
+            Softmax::Log => out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest - log),
+            _ => out.iter_mut().for_each(|it| *it = *it * share),
+        }
+    });
 }
 
 /// The mean, and the sum of the squared distances from it.

@@ -3,6 +3,33 @@
 //! A multiplication is fused with an addition only where the loop says so, so every set gives the
 //! same bits.
 
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+pub(crate) enum InstructionSet {
+    Default,
+    Avx2,
+    Avx512,
+}
+
+/// [`capability`](crate::copy::capability), in a form that is quick to ask for.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub(crate) fn instruction_set() -> InstructionSet {
+    use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    static KNOWN: AtomicU8 = AtomicU8::new(0);
+    #[cold]
+    fn learn() -> InstructionSet {
+        KNOWN.store(["avx2", "avx512"].iter().position(|&it| it == crate::copy::capability()).map_or(1, |it| it as u8 + 2), Relaxed);
+        instruction_set()
+    }
+    match KNOWN.load(Relaxed) {
+        1 => InstructionSet::Default,
+        2 => InstructionSet::Avx2,
+        3 => InstructionSet::Avx512,
+        _ => learn(),
+    }
+}
+
 /// Runs `work`, which must be marked `#[inline(always)]`, as must whatever it calls in its loops.
 #[inline(always)]
 pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
@@ -16,12 +43,12 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
         fn avx512<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        match crate::copy::capability() {
+        match instruction_set() {
             // SAFETY: a set is chosen only if the CPU has it.
-            "avx512" => return unsafe { avx512(work) },
+            InstructionSet::Avx512 => return unsafe { avx512(work) },
             // SAFETY: this set is chosen only if the CPU has both features.
-            "avx2" => return unsafe { avx2(work) },
-            _ => {}
+            InstructionSet::Avx2 => return unsafe { avx2(work) },
+            InstructionSet::Default => {}
         }
     }
     work()
@@ -35,7 +62,10 @@ pub(crate) fn fold<T: Copy>(
     step: impl Fn(T, T) -> T,
     join: impl Fn(T, T) -> T,
 ) -> T {
-    const STRANDS: usize = 32;
+    const STRANDS: usize = 64;
+    if values.len() < 16 {
+        return values.iter().fold(start, |known, &it| step(known, it));
+    }
     let (groups, rest) = values.as_chunks::<STRANDS>();
     let mut strands = [start; STRANDS];
     for group in groups {
@@ -43,14 +73,27 @@ pub(crate) fn fold<T: Copy>(
             strands[index] = step(strands[index], group[index]);
         }
     }
-    for half in [16, 8, 4, 2, 1] {
-        for index in 0..half {
-            strands[index] = join(strands[index], strands[index + half]);
+    let mut few: [T; 16] = std::array::from_fn(
+        #[inline(always)]
+        |it| join(join(strands[it], strands[it + 32]), join(strands[it + 16], strands[it + 48])),
+    );
+    let (groups, rest) = rest.as_chunks::<16>();
+    for group in groups {
+        for index in 0..16 {
+            few[index] = step(few[index], group[index]);
         }
     }
-    let mut result = strands[0];
+    let mut result = halve(few, join);
     for &value in rest {
         result = step(result, value);
     }
     result
+}
+
+/// Joins the halves of `values`, until one is left.
+#[inline(always)]
+pub(crate) fn halve<T: Copy>(values: [T; 16], join: impl Fn(T, T) -> T) -> T {
+    let values: [T; 8] = std::array::from_fn(#[inline(always)] |it| join(values[it], values[it + 8]));
+    let values: [T; 4] = std::array::from_fn(#[inline(always)] |it| join(values[it], values[it + 4]));
+    join(join(values[0], values[2]), join(values[1], values[3]))
 }

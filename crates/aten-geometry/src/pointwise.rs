@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use c10_core::{Result, Strided};
+use c10_core::layout::is_contiguous;
+use c10_core::{MemoryFormat, Result, Strided};
 
 use crate::{Sizes, view};
 
@@ -23,6 +24,10 @@ pub fn broadcast_sizes<'a>(operands: impl IntoIterator<Item = &'a [i64]>) -> Res
 /// They do not broadcast, or the result is too large.
 pub fn layout(operands: &[&Strided]) -> Result<Strided> {
     let sizes = broadcast_sizes(operands.iter().map(|it| it.sizes()))?;
+    let is_row_major = |it: &&Strided| is_contiguous(it.sizes(), it.strides(), MemoryFormat::Contiguous).unwrap_or(false);
+    if operands.iter().all(is_row_major) {
+        return Strided::contiguous(&sizes);
+    }
     let stride = |layout: &Strided, dim: usize| {
         let own = (dim + layout.rank()).checked_sub(sizes.len())?;
         Some(layout.strides()[own])

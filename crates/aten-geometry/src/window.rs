@@ -55,6 +55,17 @@ impl Slide {
         Ok(Self { input, output, kernel, stride, padding, dilation })
     }
 
+    /// The settings of each of `count` dimensions, from lists that have one for each or one for all.
+    ///
+    /// # Errors
+    /// A list has another length.
+    pub fn settings(count: usize, lists: [&[i64]; 4]) -> Result<Vec<[i64; 4]>> {
+        for (list, name) in lists.iter().zip(["kernel_size", "stride", "padding", "dilation"]) {
+            ensure!(list.len() == 1 || list.len() == count, InvalidArgument, "`{name}` needs 1 or {count} values, and is {list:?}");
+        }
+        Ok((0..count).map(|dim| lists.map(|list| list[dim % list.len()])).collect())
+    }
+
     /// The slide that takes `output` positions, over an input with `extra` elements to spare.
     ///
     /// # Errors
@@ -78,15 +89,16 @@ impl Slide {
 
     /// The positions at which the window's element `tap` is inside the input.
     #[inline]
-    fn inside(&self, tap: usize) -> Range<usize> {
+    pub fn inside(&self, tap: usize) -> Range<usize> {
         let steps_to = |place: usize| {
             (place + self.padding).saturating_sub(tap * self.dilation).div_ceil(self.stride)
         };
         steps_to(0)..steps_to(self.input).min(self.output)
     }
 
+    /// Where in the input that element is, at such a position.
     #[inline]
-    fn source(&self, position: usize, tap: usize) -> usize {
+    pub fn source(&self, position: usize, tap: usize) -> usize {
         position * self.stride + tap * self.dilation - self.padding
     }
 }
@@ -111,7 +123,7 @@ impl Window {
         all[3 - slides.len()..].copy_from_slice(slides);
         let largest = all
             .iter()
-            .try_fold(1usize, |n, it| n.checked_mul(it.input.max(it.output).max(it.kernel)));
+            .try_fold(1usize, |n, it| n.checked_mul((it.input + 2 * it.padding).max(it.output).max(it.kernel)));
         ensure!(largest.is_some(), Overflow, "the window's sizes overflow");
         Ok(Self(all))
     }
@@ -136,9 +148,34 @@ impl Window {
         self.0[2].stride
     }
 
-    /// Whether each position is just the element of the input that has its number.
-    pub fn is_identity(&self) -> bool {
-        self.0.iter().all(|it| (it.kernel, it.stride, it.padding) == (1, 1, 0))
+    fn padded_sizes(&self) -> [usize; 3] {
+        self.0.map(|it| it.input + 2 * it.padding)
+    }
+
+    /// How many elements a plane has with its padding.
+    pub fn padded_inputs(&self) -> usize {
+        self.padded_sizes().iter().product()
+    }
+
+    /// Gives the place of the window's first element in the padded plane, for each position in turn.
+    #[inline]
+    pub fn for_each_start(&self, mut visit: impl FnMut(usize)) {
+        let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
+        for row in (0..z.output).flat_map(|a| (0..y.output).map(move |b| a * z.stride * height + b * y.stride)) {
+            (0..x.output).for_each(|it| visit(row * width + it * x.stride));
+        }
+    }
+
+    /// The place of each of the window's elements, from that of its first.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
+        let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
+        let rows = (0..z.kernel).flat_map(move |a| (0..y.kernel).map(move |b| a * z.dilation * height + b * y.dilation));
+        rows.flat_map(move |row| (0..x.kernel).map(move |it| row * width + it * x.dilation))
+    }
+
+    /// How many of those are always neighbours.
+    pub fn adjacent_taps(&self) -> usize {
+        if self.0[2].dilation == 1 { self.0[2].kernel } else { 1 }
     }
 
     /// Gives each run of the `positions` at which `tap` is inside the input, with its first place there.

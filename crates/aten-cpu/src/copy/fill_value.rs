@@ -2,7 +2,7 @@
 
 use c10_core::{Element, Result, Scalar, ScalarType, bail, ensure};
 
-use crate::number::{Number, with_number};
+use crate::number::{Number, from_scalar, with_number};
 
 /// The bytes of one element of some dtype, followed by zeros.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,14 +17,7 @@ impl FillValue {
     /// # Errors
     /// Nothing can be cast to `dtype`.
     pub fn new(scalar: Scalar, dtype: ScalarType) -> Result<Self> {
-        with_number!(dtype, T => Ok(Self::of(match scalar {
-            Scalar::Bool(value) => T::from_i64(value.into()),
-            Scalar::Int(value) => value.cast(),
-            Scalar::UInt(value) => value.cast(),
-            Scalar::Float(value) => value.cast(),
-            Scalar::Complex(value) => value.cast(),
-            _ => bail!(Dtype, "{scalar} cannot be converted to {dtype}"),
-        })), _ => bail!(
+        with_number!(dtype, T => Ok(Self::of(from_scalar::<T>(scalar))), _ => bail!(
             Dtype,
             "{scalar} cannot be cast to {dtype}; fill an integer tensor, and use `view_dtype`"
         ))

@@ -14,6 +14,7 @@ pub(crate) struct Aliases {
     parents: Vec<Slot>,
     is_written: Vec<bool>,
     is_strided: Vec<bool>,
+    is_returned: Vec<bool>,
 }
 
 impl Node {
@@ -47,7 +48,8 @@ impl Node {
 impl Aliases {
     /// `ties` are pairs of inputs that share a storage.
     pub fn new(graph: &Graph, slots: usize, ties: &[[Slot; 2]]) -> Self {
-        let mut aliases = Self { parents: (0..slots).collect(), is_written: vec![false; slots], is_strided: vec![false; slots] };
+        let mut aliases = Self { parents: (0..slots).collect(), is_written: vec![false; slots], is_strided: vec![false; slots], is_returned: vec![false; slots] };
+        graph.outputs.iter().filter_map(Item::slot).for_each(|slot| aliases.is_returned[slot] = true);
         ties.iter().for_each(|tie| aliases.join(tie.iter().copied()));
         aliases.visit(graph);
         for slot in 0..slots {
@@ -55,6 +57,7 @@ impl Aliases {
             aliases.parents[slot] = class;
             aliases.is_written[class] |= aliases.is_written[slot];
             aliases.is_strided[class] |= aliases.is_strided[slot];
+            aliases.is_returned[class] |= aliases.is_returned[slot];
         }
         aliases
     }
@@ -92,6 +95,11 @@ impl Aliases {
     /// Whether some node may write this slot's memory. A slot that is newer than the analysis is not.
     pub fn is_written(&self, slot: Slot) -> bool {
         self.parents.get(slot).is_some_and(|&class| self.is_written[class])
+    }
+
+    /// Whether the caller may get this slot's memory.
+    pub fn is_returned(&self, slot: Slot) -> bool {
+        self.parents.get(slot).is_some_and(|&class| self.is_returned[class])
     }
 
     /// Whether results depend on its strides: through `as_strided`, or since a write shows whether a

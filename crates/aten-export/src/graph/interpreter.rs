@@ -81,6 +81,13 @@ impl<'a> Frame<'a> {
         Ok(outputs)
     }
 
+    /// The results of a node that reads no slot.
+    pub fn evaluate(node: &Node) -> Result<Vec<Datum>> {
+        let mut frame = Self::new(node.outputs.len(), None);
+        frame.step(&Node { outputs: (0..node.outputs.len()).collect(), ..node.clone() })?;
+        Ok(frame.slots)
+    }
+
     fn step(&mut self, node: &Node) -> Result<()> {
         let result = match &node.operation {
             Operation::Overload(overload) => match self.call(overload, &node.arguments)? {

@@ -117,6 +117,18 @@ impl Argument {
         }
     }
 
+    pub fn item(&self) -> Option<&Item> {
+        if let Self::Item(item) = self { Some(item) } else { None }
+    }
+
+    pub fn known(&self) -> Option<&Datum> {
+        if let Self::Item(Item::Known(datum)) = self { Some(datum) } else { None }
+    }
+
+    pub fn number(&self) -> Option<Scalar> {
+        if let Datum::Number(number) = *self.known()? { Some(number) } else { None }
+    }
+
     pub fn items_mut(&mut self) -> &mut [Item] {
         match self {
             Self::Item(item) => std::slice::from_mut(item),
@@ -154,6 +166,12 @@ impl Node {
     /// The name of its ATen operator, with no namespace or overload.
     pub fn base_name(&self) -> &'static str {
         self.operator().strip_prefix("aten::").and_then(|name| name.split('.').next()).unwrap_or("")
+    }
+
+    /// The argument for the parameter with this name.
+    pub fn argument(&self, name: &str) -> Option<&Argument> {
+        let Operation::Overload(overload) = self.operation else { return None };
+        self.arguments.get(overload.schema().parameters().iter().position(|it| it.name() == name)?)
     }
 
     pub fn subgraphs(&self) -> &[Graph] {

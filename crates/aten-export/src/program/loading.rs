@@ -100,6 +100,9 @@ impl LoadOptions {
         drop(model);
 
         let mut metas = lowering.metas;
+        if self.rewrites {
+            rewrites::simplify(&mut graph, &metas);
+        }
         let aliases = Aliases::new(&graph, metas.len(), &ties);
         let (buffers, weights): (Vec<_>, Vec<_>) = stored.into_iter().partition(|it| aliases.is_written(it.0));
         fixed.extend(weights.into_iter().map(|(slot, tensor)| (slot, Datum::Tensor(tensor))));
@@ -107,8 +110,11 @@ impl LoadOptions {
         rewrites::substitute(&mut graph, fixed.into_iter().map(|(slot, datum)| (slot, Item::Known(datum))).collect());
         rewrites::settle_strides(&mut graph, &given, &aliases, &mut metas);
         if self.rewrites {
-            rewrites::optimize(&mut graph, &mut metas, self.device)?;
+            rewrites::optimize(&mut graph, &metas, self.device)?;
+            // The weights that were packed are free now, and no result will have their sizes.
+            c10_core::CpuAllocator::empty_cache();
         }
+        rewrites::settle_results(&mut graph, &mut metas);
         graph.plan_frees();
         let (buffers, constants) = (buffers.into_iter().map(|it| it.1).collect(), weights::storages_in(&graph));
         Ok(Program { path: path.to_owned(), archive, signature, graph, slots: metas.len(), buffers, constants, device: self.device })

@@ -30,3 +30,14 @@ pub(crate) fn settle_strides(graph: &mut Graph, given: &[Slot], aliases: &Aliase
     }
     graph.nodes = nodes;
 }
+
+/// Gives each result the order of dimensions that it has in PyTorch.
+pub(crate) fn settle_results(graph: &mut Graph, metas: &mut Vec<Option<Meta>>) {
+    for item in &mut graph.outputs {
+        let meta = item.slot().and_then(|it| metas[it].clone()).filter(|it| it.sizes.len() > 1);
+        let Some(order) = meta.as_ref().and_then(|it| it.order.clone()) else { continue };
+        metas.push(meta);
+        let operand = Argument::Item(std::mem::replace(item, Item::Slot(metas.len() - 1)));
+        graph.nodes.push(Node::new("a result", Operation::Conform(order), vec![operand], vec![metas.len() - 1]));
+    }
+}

@@ -1,9 +1,10 @@
 //! Loops over several operands of the same sizes, as a pointwise operator runs them.
 
 use c10_core::{Result, Strided, ensure};
+use smallvec::SmallVec;
 
 /// The most operands of a [`LoopPlan`], its destination included.
-pub const MOST_OPERANDS: usize = 5;
+pub const MOST_OPERANDS: usize = 6;
 
 /// One loop of a [`LoopPlan`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub struct Loop {
 #[derive(Clone, Debug)]
 #[doc(alias = "TensorIterator")]
 pub struct LoopPlan {
-    loops: Vec<Loop>,
+    loops: SmallVec<[Loop; 4]>,
     offsets: [i64; MOST_OPERANDS],
     numel: i64,
 }
@@ -32,7 +33,7 @@ impl LoopPlan {
     pub fn new(dst: &Strided, sources: &[&Strided]) -> Result<Self> {
         ensure!(sources.len() < MOST_OPERANDS, InvalidArgument, "a plan has too many operands");
         let (sizes, mut offsets) = (dst.sizes(), [0; MOST_OPERANDS]);
-        let mut loops: Vec<_> = sizes.iter().map(|&size| Loop { size, strides: offsets }).collect();
+        let mut loops: SmallVec<[_; 4]> = sizes.iter().map(|&size| Loop { size, strides: offsets }).collect();
         for (operand, layout) in [dst].iter().chain(sources).enumerate() {
             let own = layout.sizes().iter().zip(layout.strides());
             let fits = layout.rank() <= sizes.len()
@@ -72,18 +73,51 @@ impl LoopPlan {
         self.numel
     }
 
-    /// Each operand's position at the element with this number, which is below [`numel`](Self::numel).
+    /// The rows of the innermost loop, from the one that has the element with this number.
     #[inline]
-    pub fn positions(&self, mut number: i64) -> [i64; MOST_OPERANDS] {
-        let mut positions = self.offsets;
-        for Loop { size, strides } in &self.loops {
-            let steps = number % size;
-            positions
-                .iter_mut()
-                .zip(strides)
-                .for_each(|(position, stride)| *position += steps * stride);
-            number /= size;
+    pub fn rows_from(&self, number: i64) -> Rows<'_> {
+        let mut rows = Rows { outer: &self.loops[1..], steps: SmallVec::new(), positions: self.offsets };
+        let mut left = if number == 0 { 0 } else { number / self.loops[0].size };
+        for it in rows.outer {
+            let steps = if left == 0 { 0 } else { left % it.size };
+            rows.steps.push(steps);
+            rows.advance(it, steps);
+            left = if left == 0 { 0 } else { left / it.size };
         }
-        positions
+        rows
+    }
+}
+
+/// A place among the rows of a [`LoopPlan`].
+#[derive(Clone, Debug)]
+pub struct Rows<'a> {
+    outer: &'a [Loop],
+    steps: SmallVec<[i64; 4]>,
+    positions: [i64; MOST_OPERANDS],
+}
+
+impl Rows<'_> {
+    #[inline]
+    fn advance(&mut self, along: &Loop, steps: i64) {
+        self.positions.iter_mut().zip(along.strides).for_each(|(position, stride)| *position += steps * stride);
+    }
+
+    /// Each operand's position at the start of the row.
+    #[inline]
+    pub fn positions(&self) -> &[i64; MOST_OPERANDS] {
+        &self.positions
+    }
+
+    /// Moves to the next row. After the last comes the first.
+    #[inline]
+    pub fn step(&mut self) {
+        for (level, it) in self.outer.iter().enumerate() {
+            self.steps[level] += 1;
+            if self.steps[level] < it.size {
+                return self.advance(it, 1);
+            }
+            self.steps[level] = 0;
+            self.advance(it, 1 - it.size);
+        }
     }
 }

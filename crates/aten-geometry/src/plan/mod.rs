@@ -30,5 +30,5 @@ pub use copy::{CopyClass, CopyPlan, IndexWidth};
 pub use dim::Dim;
 pub use index::{IndexPlan, Side};
 pub use reduction::ReductionPlan;
-pub use loops::{Loop, LoopPlan, MOST_OPERANDS};
+pub use loops::{Loop, LoopPlan, MOST_OPERANDS, Rows};
 pub use segment::{Segment, SegmentPlan, SegmentPlanBuilder};

@@ -116,6 +116,15 @@ impl Overload {
         self.form
     }
 
+    /// The pointwise call that these arguments come to, if they come to just one.
+    pub(crate) fn pointwise<'a>(&'a self, values: &'a [Value<'a>]) -> Option<crate::execute::Pointwise<'a>> {
+        let is_plain = self.form == Form::Functional && self.declaration.is_elementwise;
+        match is_plain.then(|| (self.declaration.kernel)(&mut Arguments::new(self.schema(), values)))? {
+            Ok(Outcome::Pointwise(pointwise)) => Some(pointwise),
+            _ => None,
+        }
+    }
+
     pub(super) fn is_elementwise(&self) -> bool {
         self.declaration.is_elementwise
     }

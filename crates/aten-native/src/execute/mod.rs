@@ -4,11 +4,13 @@
 //! copied to the host and back.
 
 mod pointwise;
+mod program;
 mod slices;
 
 use c10_core::{Device, Result, ScalarType, TensorImpl, bail, ensure};
 pub(crate) use pointwise::{Input, Pointwise, real_dtype};
-pub(crate) use slices::{compute, dense, strided, with_lane};
+pub(crate) use program::Program;
+pub(crate) use slices::{Slices, Source, compute, dense, in_rows, strided, with_lane};
 
 use crate::Tensor;
 use crate::access::{dtype_of, home_of};

@@ -1,23 +1,13 @@
-//! A pointwise function with its operands: type promotion, broadcasting, overlap and the call.
-
-use std::borrow::Cow;
+//! A pointwise function with its operands, and the dtypes that follow from those.
 
 use aten_cpu::Function;
-use aten_cpu::copy::FillValue;
-use aten_cpu::copy::raw::{Dst, Src};
-use aten_geometry::overlap::{self, Overlap, Status, check_writable};
-use aten_geometry::plan::LoopPlan;
-use aten_geometry::{pointwise, view};
-use c10_core::{
-    Device, OperatorLeases, Promotion, Result, Scalar, ScalarType, Strided, SymInt, TensorImpl, ensure,
-};
+use aten_cpu::pointwise::Step;
+use c10_core::{Promotion, Result, Scalar, ScalarType, TensorImpl, ensure};
 use smallvec::SmallVec;
 
-use super::{check_destination, device_of_all, lane_of};
+use super::lane_of;
+use super::program::Program;
 use crate::Tensor;
-use crate::access::{Operand, operand};
-use crate::engine::{self, allocate, allocate_sym, produce};
-use crate::kernels::{lazy, transfer};
 
 /// A tensor, or a number in the place of one.
 #[derive(Clone, Copy)]
@@ -83,12 +73,6 @@ pub(crate) struct Pointwise<'a> {
     rounds: bool,
 }
 
-/// An operand on the CPU, whose bytes are its values.
-enum Staged<'a> {
-    Tensor(Cow<'a, TensorImpl>),
-    Number(FillValue, ScalarType),
-}
-
 impl<'a> Pointwise<'a> {
     /// The result has the dtype that `inputs` promote to.
     pub fn new<const N: usize>(function: Function, inputs: [Input<'a>; N]) -> Result<Self> {
@@ -138,8 +122,12 @@ impl<'a> Pointwise<'a> {
         self.common
     }
 
-    fn tensors(&self) -> impl Iterator<Item = &'a Tensor> + Clone {
-        self.inputs.iter().filter_map(|input| input.tensor())
+    /// The function, its operands with their numbers rounded, and the dtype of its result. It is
+    /// `None` unless it computes in `f32` on the tensors as they are.
+    pub fn in_floats(&self) -> Option<(Function, Vec<Input<'a>>, ScalarType)> {
+        let lane = self.lane().ok().filter(|&it| it == ScalarType::Float)?;
+        let is_plain = self.inputs.iter().filter_map(|it| it.tensor()).all(|it| self.rounding(lane, it.dtype()).is_none());
+        is_plain.then(|| (self.function, self.inputs.iter().map(|&it| self.rounded(lane, it)).collect(), self.result))
     }
 
     fn lane(&self) -> Result<ScalarType> {
@@ -149,114 +137,46 @@ impl<'a> Pointwise<'a> {
         Ok(lane)
     }
 
-    fn layout(&self) -> Result<Strided> {
-        let layouts = self.tensors().map(|tensor| tensor.as_impl().strided());
-        pointwise::layout(&layouts.collect::<Result<SmallVec<[_; 4]>>>()?)
+    /// The dtype that an operand of `dtype` must pass through on its way to `lane`, if any.
+    fn rounding(&self, lane: ScalarType, dtype: ScalarType) -> Option<ScalarType> {
+        let is_narrow = self.common != lane && (self.rounds || lane == ScalarType::Long);
+        (is_narrow && dtype != self.common && dtype != ScalarType::Bool).then_some(self.common)
+    }
+
+    fn rounded(&self, lane: ScalarType, input: Input<'a>) -> Input<'a> {
+        match (input, self.rounding(lane, input.dtype())) {
+            (Input::Number(number), Some(dtype)) => Input::Number(aten_cpu::rounded(number, dtype)),
+            _ => input,
+        }
+    }
+
+    fn with_program<R>(&self, run: impl FnOnce(&Program<'_>, &[&Tensor]) -> Result<R>) -> Result<R> {
+        let (lane, mut steps) = (self.lane()?, [Step::Apply(self.function, [0, 1, 2, 3]); 5]);
+        let (mut tensors, mut casts) = (SmallVec::<[&Tensor; 4]>::new(), Vec::new());
+        for (step, &input) in steps.iter_mut().zip(&self.inputs) {
+            *step = match self.rounded(lane, input) {
+                Input::Number(number) => Step::Number(number),
+                Input::Tensor(tensor) => {
+                    if let Some(dtype) = self.rounding(lane, tensor.dtype()) {
+                        casts.push((tensors.len(), tensor.to_dtype(dtype)?));
+                    }
+                    tensors.push(tensor);
+                    Step::Source
+                }
+            };
+        }
+        let mut tensors: SmallVec<[&Tensor; 4]> = SmallVec::from_slice(&tensors);
+        casts.iter().for_each(|(place, cast)| tensors[*place] = cast);
+        run(&Program { steps: &steps[..=self.inputs.len()], lane, result: self.result }, &tensors)
     }
 
     /// Runs it into a new tensor.
     pub fn run(&self) -> Result<Tensor> {
-        let (lane, device) = (self.lane()?, device_of_all(self.tensors())?);
-        if self.tensors().any(|tensor| tensor.as_impl().is_symbolic()) {
-            let broadcast = |sizes: Vec<SymInt>, tensor: &Tensor| {
-                Ok(view::broadcast_sizes(&sizes, &tensor.sym_sizes()?)?.to_vec())
-            };
-            let sizes: Result<_> = self.tensors().try_fold(Vec::new(), broadcast);
-            return allocate_sym(Strided::contiguous(&sizes?)?, self.result, device)?.try_into();
-        }
-        let layout = self.layout()?;
-        if device.is_meta() {
-            return allocate(layout, self.result, device)?.try_into();
-        }
-        let staged = self.staged(lane)?;
-        // SAFETY: the layout is dense, in a new storage, and the plan visits each of its elements.
-        let result = unsafe {
-            produce(engine::on(Device::CPU), (layout, self.result, Device::CPU), |to, layout| {
-                self.write(lane, (to, layout), &staged)
-            })
-        }?;
-        match device.is_cpu() {
-            true => result.try_into(),
-            false => transfer::copied(&result, result.strided()?.clone(), self.result, device)?.try_into(),
-        }
+        self.with_program(|program, tensors| program.run(tensors))
     }
 
     /// Runs it into `dst`, as if the operands were read first.
     pub fn run_into(&self, dst: &TensorImpl) -> Result<()> {
-        let (lane, to, layout) = (self.lane()?, operand(dst)?, dst.strided()?);
-        check_destination(dst, self.layout()?.sizes(), self.result)?;
-        check_writable(layout)?;
-        let device = device_of_all(self.tensors())?;
-        // A narrow result is rounded before it is widened.
-        if !(device.is_cpu() && to.device().is_cpu()) || (to.dtype != self.result && self.result != lane) {
-            return transfer::copy_into(dst, self.run()?.as_impl());
-        }
-        let mut staged = self.staged(lane)?;
-        for input in &mut staged {
-            let Staged::Tensor(tensor) = input else { continue };
-            let (from, own) = (operand(tensor)?, tensor.strided()?);
-            if !to.meets(&from) || (to.dtype == from.dtype && own == layout) {
-                continue;
-            }
-            let (dst_item, src_item) = (to.dtype.item_size(), from.dtype.item_size());
-            ensure!(
-                overlap::status(layout, dst_item, own, src_item) != Status::Partial,
-                Overlap,
-                "an operand ({own:?}) partly overlaps the destination ({layout:?}); use its `deep_clone`"
-            );
-            if overlap::share_memory(layout, dst_item, own, src_item) != Overlap::No {
-                *tensor = Cow::Owned(transfer::packed_copy(tensor, from.dtype, Device::CPU)?);
-            }
-        }
-        // SAFETY: `dst` does not overlap itself, and each source is apart from it or is just it.
-        unsafe { self.write(lane, (to, layout), &staged) }
-    }
-
-    fn staged(&self, lane: ScalarType) -> Result<SmallVec<[Staged<'a>; 4]>> {
-        let rounds = self.common != lane && (self.rounds || lane == ScalarType::Long);
-        let stage = |input: &Input<'a>| match *input {
-            Input::Number(number) => {
-                let dtype = if rounds { self.common } else { lane };
-                Ok(Staged::Number(FillValue::new(number, dtype)?, dtype))
-            }
-            Input::Tensor(tensor) => {
-                let keeps = !rounds || tensor.dtype() == ScalarType::Bool;
-                let dtype = if keeps { tensor.dtype() } else { self.common };
-                let values = lazy::resolved(tensor.as_impl())?;
-                Ok(Staged::Tensor(match dtype == tensor.dtype() && values.storage()?.device().is_cpu() {
-                    true => values,
-                    false => Cow::Owned(transfer::packed_copy(&values, dtype, Device::CPU)?),
-                }))
-            }
-        };
-        self.inputs.iter().map(stage).collect()
-    }
-
-    /// # Safety
-    /// The destination is on the CPU, and its region spans its layout, which does not overlap itself.
-    /// A source shares no memory with it, or has its very positions and dtype.
-    unsafe fn write(&self, lane: ScalarType, (to, layout): (Operand<'_>, &Strided), staged: &[Staged<'_>]) -> Result<()> {
-        let number = Strided::contiguous(&[])?;
-        let (mut accesses, mut layouts) = (SmallVec::<[_; 5]>::new(), SmallVec::<[_; 4]>::new());
-        accesses.push(to.to_write());
-        for input in staged {
-            let Staged::Tensor(tensor) = input else {
-                layouts.push(&number);
-                continue;
-            };
-            accesses.push(operand(tensor)?.to_read());
-            layouts.push(tensor.strided()?);
-        }
-        let plan = LoopPlan::new(layout, &layouts)?;
-        // SAFETY: the kernel takes no lease and runs no code of the user's.
-        let leases = unsafe { OperatorLeases::acquire(&accesses) }?;
-        let source = |input: &Staged<'_>| match input {
-            Staged::Number(value, dtype) => Ok(Src::new(value.bytes().as_ptr(), *dtype)),
-            Staged::Tensor(tensor) => operand(tensor).map(|it| Src::new(leases.base(it.region.storage()), it.dtype)),
-        };
-        let sources = staged.iter().map(source).collect::<Result<SmallVec<[_; 4]>>>()?;
-        let dst = Dst::new(leases.base(to.region.storage()), to.dtype);
-        // SAFETY: the leases have checked the regions, in which the plan stays, and the caller the overlap.
-        unsafe { aten_cpu::pointwise::run(self.function, lane, &plan, dst, &sources) }
+        self.with_program(|program, tensors| program.run_into(dst, tensors))
     }
 }

@@ -5,14 +5,14 @@ use std::mem::MaybeUninit;
 
 use aten_cpu::Fresh;
 use bytemuck::Pod;
-use c10_core::{Device, Element, MemoryFormat, OperatorLeases, Result, ScalarType, Strided, TensorImpl};
+use c10_core::{Device, DispatchKeySet, Element, MemoryFormat, OperatorLeases, Result, ScalarType, Strided, TensorImpl};
 use smallvec::SmallVec;
 
 use super::device_of_all;
 use crate::Tensor;
 use crate::access::operand;
 use crate::engine::{self, allocate, produce};
-use crate::kernels::{lazy, transfer};
+use crate::kernels::transfer;
 
 /// Evaluates `$body` with `$T` as the type that `$dtype` computes in, if that is of the kind named.
 macro_rules! with_lane {
@@ -38,38 +38,50 @@ pub(crate) use with_lane;
 pub(crate) struct Source<'a> {
     tensor: Option<&'a Tensor>,
     dtype: ScalarType,
-    is_dense: bool,
+    arrangement: Arrangement,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Arrangement {
+    Dense,
+    DenseRows,
+    Any,
 }
 
 /// As row-major elements of `T`. A tensor that is absent gives none.
 pub(crate) fn dense<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
-    Source { tensor: tensor.into(), dtype: T::DTYPE, is_dense: true }
+    Source { tensor: tensor.into(), dtype: T::DTYPE, arrangement: Arrangement::Dense }
 }
 
 /// As elements of `T` with any strides.
 pub(crate) fn strided<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
-    Source { is_dense: false, ..dense::<T>(tensor) }
+    Source { arrangement: Arrangement::Any, ..dense::<T>(tensor) }
+}
+
+/// As elements of `T` that are neighbours along the last dimension.
+pub(crate) fn in_rows<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
+    Source { arrangement: Arrangement::DenseRows, ..dense::<T>(tensor) }
 }
 
 impl<'a> Source<'a> {
     fn on_host(&self, tensor: &'a Tensor) -> Result<Cow<'a, TensorImpl>> {
-        let tensor = lazy::resolved(tensor.as_impl())?;
-        let storage = tensor.storage()?;
-        let is_ready = tensor.dtype() == self.dtype
-            && storage.device().is_cpu()
-            && storage.is_aligned_to(self.dtype.item_size())
-            && (!self.is_dense || is_row_major(tensor.strided()?)?);
+        let (tensor, layout) = (tensor.as_impl(), tensor.as_impl().strided()?);
+        let (sizes, strides) = (layout.sizes(), layout.strides());
+        let is_arranged = match self.arrangement {
+            Arrangement::Dense => c10_core::layout::is_contiguous(sizes, strides, MemoryFormat::Contiguous)?,
+            Arrangement::DenseRows => sizes.last().is_none_or(|&it| it <= 1) || strides.last() == Some(&1),
+            Arrangement::Any => true,
+        };
+        let is_ready = is_arranged
+            && tensor.dtype() == self.dtype
+            && !tensor.keys().has_any(DispatchKeySet::LAZY_VALUES)
+            && tensor.storage().is_ok_and(|it| it.device().is_cpu() && it.is_aligned_to(self.dtype.item_size()));
         if is_ready {
-            return Ok(tensor);
+            return Ok(Cow::Borrowed(tensor));
         }
-        let format = if self.is_dense { MemoryFormat::Contiguous } else { MemoryFormat::Preserve };
-        let layout = aten_geometry::output::like(tensor.strided()?, format)?;
-        transfer::copied(&tensor, layout, self.dtype, Device::CPU).map(Cow::Owned)
+        let format = if self.arrangement == Arrangement::Any { MemoryFormat::Preserve } else { MemoryFormat::Contiguous };
+        transfer::copied(tensor, aten_geometry::output::like(layout, format)?, self.dtype, Device::CPU).map(Cow::Owned)
     }
-}
-
-fn is_row_major(layout: &Strided) -> Result<bool> {
-    c10_core::layout::is_contiguous(layout.sizes(), layout.strides(), MemoryFormat::Contiguous)
 }
 
 /// The leased operands, in the order of their sources.

@@ -42,11 +42,16 @@ operators! {
     updating div(x: Operand, other: Operand) -> Pointwise { binary(Div, x, other)?.floating() }
     /// The quotient, rounded by `"floor"` or `"trunc"`. An integer divisor of zero is an error.
     "div.Tensor_mode div.Scalar_mode divide.Tensor_mode divide.Scalar_mode"
-    updating div_with(x: Operand, other: Operand, rounding_mode: Option<Text>) -> Pointwise {
+    updating div_with(x: Operand, other: Operand, rounding_mode: Option<Text>) -> Elementwise {
+        let quotient = binary(Div, x, other)?;
         match rounding_mode {
-            None => binary(Div, x, other)?.floating(),
-            Some("floor") => divide(FloorDiv, x, other),
-            Some("trunc") => divide(TruncDiv, x, other),
+            None => quotient.floating()?.run(),
+            Some("floor") => divide(FloorDiv, x, other)?.run(),
+            // The quotient of narrow floats is rounded first, unless the divisor is one number.
+            Some("trunc") if quotient.common().is_floating_point() && other.tensor().is_some_and(|it| it.numel().ok() != Some(1)) => {
+                quotient.run()?.trunc()
+            }
+            Some("trunc") => divide(TruncDiv, x, other)?.run(),
             Some(mode) => bail!(InvalidArgument, "the rounding mode is `floor` or `trunc`, not {mode:?}"),
         }
     }

@@ -5,12 +5,12 @@ use aten_cpu::attention::{self, Head};
 use aten_geometry::pointwise::broadcast_sizes;
 use c10_core::{Result, ScalarType, ensure};
 
-use super::common::{check_float, check_least_rank, check_same_dtype, wide};
+use super::common::{check_float, check_least_rank, check_same_dtype, sizes_with, wide};
 use super::products::matrix_in;
 use super::random::dropout;
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, lane_of, strided, with_lane};
+use crate::execute::{compute, in_rows, lane_of, with_lane};
 
 operators! {
     //! # Attention
@@ -70,8 +70,7 @@ impl Attention {
             match mask.dtype() {
                 ScalarType::Bool => Tensor::r#where(&stored, stored.new_zeros_with([], lane, None)?, f64::NEG_INFINITY),
                 _ => check_float(mask).and_then(|()| stored.to_dtype(lane)),
-            }?
-            .expand_as(mask)
+            }
         };
         let scale = scale.unwrap_or((query.size(-1)?.max(1) as f64).sqrt().recip());
         Ok(Self { bias: mask.map(bias).transpose()?, is_causal, scale })
@@ -93,29 +92,38 @@ impl Attention {
         });
         let batch = broadcast_sizes(batches.collect::<Result<Vec<_>>>()?.iter().map(Vec::as_slice))?;
         let sizes @ [queries, keys, _, width] = [query.size(-2)?, key.size(-2)?, key.size(-1)?, value.size(-1)?];
-        self.bias.iter().try_for_each(|bias| bias.expand([&batch, &[queries, keys][..]].concat()).map(drop))?;
+        let of_each_key = |bias: &Tensor| {
+            bias.expand([&batch, &[queries, keys][..]].concat())?;
+            let bias = bias.atleast_1d()?;
+            bias.expand(sizes_with(&bias, -1, keys)?)
+        };
+        let bias = self.bias.as_ref().map(of_each_key).transpose()?;
         // Heads that are shared have a batch of their own, in which the numbers of the sharers are one.
         let batches = shares.map(|share| {
             let mut batch = batch.to_vec();
             batch.last_mut().into_iter().for_each(|heads| *heads /= share.max(1));
             batch
         });
-        let result = [&batch, &[queries, width][..]].concat();
+        // The heads lie side by side, as the next layer wants them and as PyTorch leaves them.
+        let (outer, heads) = batch.split_at(batch.len() - usize::from(batch.len() == 2));
+        let result = [outer, &[queries], heads, &[width]].concat();
         let [queries, keys, depth, width] = sizes.map(|it| it as usize);
-        with_lane!(real T of query.dtype() => {
-            let sources = [strided::<T>(query), strided::<T>(key), strided::<T>(value), strided::<T>(self.bias.as_ref())];
+        let result = with_lane!(real T of query.dtype() => {
+            let sources = [Some(query), Some(key), Some(value), bias.as_ref()].map(in_rows::<T>);
             compute(&sources, (&result, query.dtype()), |src, out| {
                 let of = |source: usize, index: usize, sizes: [usize; 2]| {
                     let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
                     Some(matrix_in(src.get::<T>(source), src.layout(source)?, place, sizes))
                 };
-                Ok(attention::attend(out, T::of(self.scale), self.is_causal, |index| Head {
+                let (scale, heads) = (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
+                Ok(attention::Attention { scale, is_causal: self.is_causal, heads }.run(out, &|index| Head {
                     queries: of(0, index, [queries, depth]).unwrap_or_default(),
                     keys: of(1, index, [keys, depth]).unwrap_or_default(),
                     values: of(2, index, [keys, width]).unwrap_or_default(),
                     bias: of(3, index, [queries, keys]),
                 }))
             })
-        })
+        })?;
+        if heads.is_empty() { Ok(result) } else { result.transpose(1, 2) }
     }
 }

@@ -2,13 +2,15 @@
 
 use aten_cpu::convolution::Convolution;
 use aten_geometry::window::{Slide, Window};
-use c10_core::{MemoryFormat, Result, ScalarType, bail, ensure};
+use c10_core::{MemoryFormat, Result, bail, ensure};
 
-use super::common::{check_rank, check_same_dtype, check_sizes, count_to, each, product, with_rank};
+use super::common::{check_rank, check_same_dtype, check_sizes, count_to, each, product};
 use super::padding::pad;
+use super::products::multiply;
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, dense, with_lane};
+use crate::prepared::PackedConvolution;
 
 operators! {
     //! # Convolutions
@@ -109,57 +111,46 @@ fn of_rank(weight: &Tensor, rank: usize) -> Result<&Tensor> {
 
 /// From `[kernel, stride, padding, dilation]`, each with one value or one for every size.
 pub(super) fn slides(sizes: &[i64], settings: [&[i64]; 4], ceil: bool) -> Result<Vec<Slide>> {
-    let named = settings.iter().zip(["kernel_size", "stride", "padding", "dilation"]);
-    let lists = named.map(|(values, name)| each(values, sizes.len(), name)).collect::<Result<Vec<_>>>()?;
-    (0..sizes.len()).map(|dim| Slide::new(sizes[dim], std::array::from_fn(|it| lists[it][dim]), ceil)).collect()
+    sizes.iter().zip(Slide::settings(sizes.len(), settings)?).map(|(&size, it)| Slide::new(size, it, ceil)).collect()
 }
 
 fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, settings: Settings<'_>) -> Result<Tensor> {
-    let (rank, Settings { stride, padding, dilation, groups, extra }) = (weight.dim() as usize, settings);
-    check_rank(weight, 3, 5).and_then(|()| check_rank(x, rank - 1, rank)).and(check_same_dtype(x, weight))?;
-    ensure!(x.dtype() != ScalarType::Bool, Dtype, "it is not defined for bool");
-    let batched = with_rank(x, rank)?;
-    let ((&[batch, channels], plane), (&[outer, inner], kernel)) = (split(&batched)?, split(weight)?);
-    ensure!(groups > 0 && outer % groups == 0, Shape, "a weight of sizes {:?} has no {groups} groups", weight.sizes()?);
-    let (wanted, made) = if extra.is_some() { (outer, product(&[inner, groups])) } else { (product(&[inner, groups]), outer) };
-    ensure!(channels == wanted, Shape, "the input has {channels} channels, and the weight is for {wanted}");
+    let (rank, Settings { stride, padding, dilation, groups, extra }) = (weight.dim() as usize, &settings);
+    check_rank(weight, 3, 5).and_then(|()| check_rank(x, rank - 1, rank))?;
+    let formats = [x.suggest_memory_format()?, weight.suggest_memory_format()?];
+    let format = formats.into_iter().find(|&it| it != MemoryFormat::Contiguous && x.dim() as usize == rank);
+    let is_all = |list: &[i64], wanted: i64| (list.len() == 1 || list.len() == rank - 2) && list.iter().all(|&it| it == wanted);
+    let is_product = is_all(&weight.sizes()?[2..], 1) && is_all(stride, 1) && is_all(padding, 0) && is_all(dilation, 1) && *groups == 1;
+    let result = match extra {
+        Some(extra) => transposed(x, weight, bias, &settings, extra)?,
+        None if is_product && format.is_none() => {
+            // With the channels first, the positions are the columns of a plain product.
+            let (first, channels) = (x.dim() + 2 - rank as i64, weight.size(0)?);
+            let bias = bias.map(|it| check_sizes(it, "the bias", &[channels]).and_then(|()| it.unsqueeze(1))).transpose()?;
+            multiply(&weight.flatten(1, -1)?, &x.flatten(first, -1)?, bias.as_ref())?.unflatten(-1, &x.sizes()?[first as usize..])?
+        }
+        None => PackedConvolution::new(weight, bias, [stride, padding, dilation], *groups)?.apply(x, None, None)?,
+    };
+    result.contiguous_in(format.unwrap_or(MemoryFormat::Contiguous))
+}
+
+fn transposed(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, settings: &Settings<'_>, extra: &[i64]) -> Result<Tensor> {
+    let (&Settings { stride, padding, dilation, groups, .. }, own, sizes) = (settings, x.sizes()?, weight.sizes()?);
+    let (batch, rest) = own.split_at(own.len() + 1 - sizes.len());
+    check_same_dtype(x, weight)?;
+    ensure!(groups > 0 && sizes[0] > 0 && sizes[0] % groups == 0, Shape, "a weight of sizes {sizes:?} has no {groups} groups");
+    ensure!(rest[0] == sizes[0], Shape, "the input has {} channels, and the weight is for {}", rest[0], sizes[0]);
+    let made = product(&[sizes[1], groups]);
     bias.map_or(Ok(()), |bias| check_sizes(bias, "the bias", &[made]).and(check_same_dtype(x, bias)))?;
 
-    let settings = [kernel, stride, padding, dilation];
-    let (slides, made_plane) = match extra {
-        None => {
-            let slides = slides(plane, settings, false)?;
-            let sizes = slides.iter().map(|it| it.output as i64).collect();
-            (slides, sizes)
-        }
-        Some(extra) => transposed(plane, settings, extra)?,
-    };
-    let [groups, inputs, outputs] = [groups, inner, outer / groups].map(|it| it as usize);
+    let lists = Slide::settings(rest.len() - 1, [&sizes[2..], stride, padding, dilation])?;
+    let slides = rest[1..].iter().zip(lists).zip(each(extra, rest.len() - 1, "output_padding")?);
+    let slides = slides.map(|((&size, settings), extra)| Slide::transposed(size, settings, extra)).collect::<Result<Vec<_>>>()?;
+    let result: Vec<_> = batch.iter().copied().chain([made]).chain(slides.iter().map(|it| it.input as i64)).collect();
+    let turned = weight.unflatten(0, [groups, sizes[0] / groups])?.movedim([1], [-1])?;
+    let [groups, inputs, outputs] = [groups, sizes[1], sizes[0] / groups].map(|it| it as usize);
     let convolution = Convolution { window: Window::new(&slides)?, groups, inputs, outputs };
-    let sizes = [&[batch, made][rank - x.dim() as usize..], &made_plane].concat();
-    let result = with_lane!(any T of x.dtype() => {
-        compute(&[dense::<T>(x), dense::<T>(weight), dense::<T>(bias)], (&sizes, x.dtype()), |src, out| {
-            let run = if extra.is_some() { Convolution::transposed::<T> } else { Convolution::forward };
-            Ok(run(&convolution, [0, 1, 2].map(|it| src.get(it)), out))
-        })
-    })?;
-    let formats = [x.suggest_memory_format()?, weight.suggest_memory_format()?];
-    match formats.into_iter().find(|&it| it != MemoryFormat::Contiguous && x.dim() as usize == rank) {
-        Some(format) => result.contiguous_in(format),
-        None => Ok(result),
-    }
-}
-
-fn split(x: &Tensor) -> Result<(&[i64; 2], &[i64])> {
-    x.sizes()?.split_first_chunk().map_or_else(|| bail!(Shape, "it needs two dimensions"), Ok)
-}
-
-/// The slides of the convolution of which this is the transpose, and the sizes that it slides over.
-fn transposed(plane: &[i64], settings: [&[i64]; 4], extra: &[i64]) -> Result<(Vec<Slide>, Vec<i64>)> {
-    let [kernel, stride, padding, dilation, extra] = [settings[0], settings[1], settings[2], settings[3], extra].map(|it| each(it, plane.len(), "a setting"));
-    let (kernel, stride, padding, dilation, extra) = (kernel?, stride?, padding?, dilation?, extra?);
-    let slide = |dim: usize| Slide::transposed(plane[dim], [kernel[dim], stride[dim], padding[dim], dilation[dim]], extra[dim]);
-    let slides = (0..plane.len()).map(slide).collect::<Result<Vec<_>>>()?;
-    let sizes = slides.iter().map(|it| it.input as i64).collect();
-    Ok((slides, sizes))
+    with_lane!(any T of x.dtype() => compute(&[dense::<T>(x), dense::<T>(&turned), dense::<T>(bias)], (&result, x.dtype()), |src, out| {
+        Ok(convolution.run_transposed::<T>([0, 1, 2].map(|it| src.get(it)), out))
+    }))
 }

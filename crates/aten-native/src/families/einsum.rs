@@ -2,7 +2,7 @@
 
 use c10_core::{Result, bail, ensure};
 
-use super::common::product;
+use super::common::{is_exact, product};
 use crate::Tensor;
 
 /// A dimension that an ellipsis stands for, counted back from its end, or a letter.
@@ -51,9 +51,11 @@ impl Term {
     }
 
     /// Sums over the labels that are not `kept`.
-    fn keeping(self, kept: impl Fn(Label) -> bool) -> Result<Self> {
+    fn keeping(self, is_last: bool, kept: impl Fn(Label) -> bool) -> Result<Self> {
         let dims: Vec<_> = (0..).zip(&self.1).filter(|(_, it)| !kept(**it)).map(|it| it.0).collect();
-        let tensor = if dims.is_empty() { self.0 } else { self.0.sum_with(dims, false, self.0.dtype())? };
+        // As in PyTorch, integers are widened only by a sum that has several terms, or that is the last step.
+        let is_moot = !is_last && dims.iter().all(|&dim| self.0.size(dim).is_ok_and(|it| it == 1));
+        let tensor = if is_moot || dims.is_empty() { self.0.squeeze_dims(dims)? } else { self.0.sum(dims)? };
         Ok(Self(tensor, self.1.into_iter().filter(|&it| kept(it)).collect()))
     }
 
@@ -66,9 +68,9 @@ impl Term {
     fn times(self, other: Self, needed: &[Label]) -> Result<Self> {
         // Against a size of 1, a label is as good as absent.
         let is_kept = |beside: &Self, label: Label| needed.contains(&label) || beside.size(label).is_some_and(|it| it != 1);
-        let a = self.keeping(|it| is_kept(&other, it))?;
-        let b = other.keeping(|it| is_kept(&a, it))?;
-        let a = a.keeping(|it| is_kept(&b, it))?;
+        let a = self.keeping(false, |it| is_kept(&other, it))?;
+        let b = other.keeping(false, |it| is_kept(&a, it))?;
+        let a = a.keeping(false, |it| is_kept(&b, it))?;
         let (shared, rows): (Vec<_>, Vec<_>) = a.1.iter().partition(|it| b.1.contains(it));
         let (batch, summed): (Vec<_>, Vec<_>) = shared.into_iter().partition(|it| needed.contains(it));
         let columns: Vec<_> = b.1.iter().copied().filter(|it| !a.1.contains(it)).collect();
@@ -79,7 +81,9 @@ impl Term {
             term.ordered(&[&batch, down, across].concat())?.reshape([&sizes(term, &batch)[..], &matrix].concat())
         };
         let (left, right) = (matrices(&a, &rows, &summed)?, matrices(&b, &summed, &columns)?);
-        let result = if summed.is_empty() { left.mul(right) } else { left.matmul(&right) }?;
+        let dtype = if is_exact(left.dtype()) && is_exact(right.dtype()) { Some(left.dtype().promote(right.dtype())?) } else { None };
+        let (left, right) = (left.to_dtype(dtype.unwrap_or(left.dtype()))?, right.to_dtype(dtype.unwrap_or(right.dtype()))?);
+        let result = if left.size(-1)? == 1 { left.mul(right) } else { left.matmul(&right) }?;
         let all = [&result.sizes()?[..batch.len()], &sizes(&a, &rows), &sizes(&b, &columns)].concat();
         Ok(Self(result.reshape(all)?, [batch, rows, columns].concat()))
     }
@@ -112,5 +116,5 @@ pub(super) fn evaluate(equation: &str, operands: &[Tensor]) -> Result<Tensor> {
         let is_needed = |label: &Label| output.contains(label) || terms.as_slice().iter().any(|it| it.1.contains(label));
         result = result.times(term, &known.iter().copied().filter(is_needed).collect::<Vec<_>>())?;
     }
-    result.keeping(|it| output.contains(&it))?.ordered(&output)
+    result.keeping(count == 1, |it| output.contains(&it))?.ordered(&output)
 }

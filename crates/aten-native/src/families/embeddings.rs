@@ -3,7 +3,6 @@
 use c10_core::{Result, ScalarType, bail, ensure};
 
 use super::common::{check_float, check_rank, check_sizes, count_to, is_any, sizes_of, wide};
-use super::indexing::checked;
 use crate::declare::operators;
 use crate::{Tensor, ops};
 
@@ -17,28 +16,35 @@ operators! {
     }
     /// For each bag of `ids`, which starts at its offset, the sum, mean or largest of its rows, by
     /// `mode` 0, 1 or 2. After that come each id's bag, and each bag's size, twice.
-    "embedding_bag.padding_idx embedding_bag _embedding_bag _embedding_bag_forward_only" functional embedding_bag(
+    "embedding_bag.padding_idx embedding_bag" functional embedding_bag(
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64, _sparse: bool,
+        id_weights: Option<Tensor>, include_last_offset: bool, padding_idx: Option<i64>
+    ) -> Tensors {
+        let padding = padding_idx.map(|it| Ok::<_, crate::Error>(if it < 0 { it + weight.size(0)? } else { it }));
+        bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding.transpose()?)
+    }
+    "_embedding_bag _embedding_bag_forward_only" (
         weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64, _sparse: bool,
         id_weights: Option<Tensor>, include_last_offset: bool, padding_idx: Option<i64>
     ) -> Tensors {
         bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding_idx)
     }
     "embedding_renorm_" (weight: Tensor, ids: Tensor, max_norm: f64, p: f64) -> Written {
-        let ids = checked(&ids.ravel()?, weight.size(0)?, true)?;
+        let ids = ids.ravel()?.checked_indices(weight.size(0)?, true)?;
         let rows = weight.index_select(0, &ids)?.renorm(p, 0, max_norm)?;
         ops::INDEX_COPY_.call((weight.as_impl(), 0, ids.as_impl(), rows.as_impl())).map(|()| weight.clone())
     }
     /// A new last dimension of `classes`, with a 1 at each id. -1 means as many as it takes.
     "one_hot" functional one_hot(ids: Tensor, classes: i64) -> Tensor {
         let classes = if classes == -1 { ids.amax(..)?.item::<i64>()?.saturating_add(1) } else { classes };
-        checked(ids, classes, false)?.unsqueeze(-1)?.eq(count_to(classes, ids)?)?.to_dtype(ScalarType::Long)
+        ids.checked_indices(classes, false)?.unsqueeze(-1)?.eq(count_to(classes, ids)?)?.to_dtype(ScalarType::Long)
     }
 }
 
 fn bags([weight, ids, offsets]: [&Tensor; 3], mode: i64, id_weights: Option<&Tensor>, has_end: bool, padding: Option<i64>) -> Result<Vec<Tensor>> {
     check_float(weight).and(check_rank(ids, 1, 1)).and(check_rank(offsets, 1, 1))?;
     let Some(&reduce) = ["sum", "mean", "amax"].get(mode as usize) else { bail!(InvalidArgument, "there is no mode {mode}") };
-    let offsets = checked(offsets, ids.numel()? + 1, false)?;
+    let offsets = offsets.checked_indices(ids.numel()? + 1, false)?;
     let is_sorted = !is_any(&offsets.diff()?.lt(0)?)? && !is_any(&offsets.slice(0, 0, 1, 1)?)?;
     ensure!(is_sorted, InvalidArgument, "the offsets must start at 0, and never fall");
     let count = offsets.numel()? - i64::from(has_end);

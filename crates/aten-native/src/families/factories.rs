@@ -120,7 +120,7 @@ fn spaced(ends: [Input<'_>; 2], steps: i64, base: Option<f64>, dtype: Option<Sca
         };
         // The ends are cast first, so that integers start and end on whole numbers.
         let (re, im) = scalars::parts(number);
-        Ok(Complex64::new(if is_exact(dtype) && base.is_none() { re.trunc() } else { re }, im))
+        Ok(Complex64::new(if is_exact(dtype) { re.trunc() } else { re }, im))
     });
     let (start, end): (Complex64, Complex64) = (start?, end?);
     let step = (end - start) / (steps - 1).max(1) as f64;

@@ -1,12 +1,13 @@
 //! Reading the elements that tensors of indices or masks pick.
 
 use aten_geometry::pointwise::broadcast_sizes;
-use c10_core::{Result, ScalarType, Strided, ensure, list};
+use c10_core::{Element, Result, ScalarType, Strided, ensure, list};
 
 use super::common::{along, axis, check_rank, count_to, length, sizes_with, with_rank};
 use super::logic::check_mask;
 use crate::Tensor;
 use crate::declare::operators;
+use crate::execute::{compute, dense};
 
 operators! {
     //! # Picking by index
@@ -32,6 +33,10 @@ operators! {
         if index.numel()? == 0 {
             return axis(x, dim).and_then(|_| x.new_zeros(index.sizes()?));
         }
+        let is_aligned = x.dim() > 0 && sizes_with(x, dim, length(index, dim).unwrap_or(0))? == index.sizes()?;
+        if is_aligned && index.dtype() == ScalarType::Long && x.is_contiguous() && x.dtype().item_size() <= 8 {
+            return gather_whole(x, dim, index);
+        }
         span(x)?.index_select(0, &positions_along(x, dim, index)?.ravel()?)?.reshape(index.sizes()?)
     }
     /// The elements with these numbers, in row-major order.
@@ -43,7 +48,7 @@ operators! {
         let sizes = broadcast_sizes([&*sizes_with(x, dim, 1)?, &sizes_with(index, dim, 1)?])?;
         let meta = Tensor::empty(sizes, x.dtype(), crate::Device::META)?;
         let spread = |it: &Tensor| it.expand(sizes_with(&meta, dim, length(it, dim)?)?);
-        spread(x)?.gather(dim, &spread(&checked(index, length(x, dim)?, true)?)?)
+        spread(x)?.gather(dim, &spread(&index.checked_indices(length(x, dim)?, true)?)?)
     }
     /// A list of the elements where `mask` is true.
     "masked_select" method masked_select(x: Tensor, mask: Tensor) -> Tensor {
@@ -71,12 +76,34 @@ operators! {
     }
 }
 
-/// `index` as `Long`s in `0..size`. If it `wraps`, a negative one counts from the end.
-pub(super) fn checked(index: &Tensor, size: i64, wraps: bool) -> Result<Tensor> {
-    let dtype = index.dtype();
-    let is_index = matches!(dtype, ScalarType::Long | ScalarType::Int) || index.numel()? == 0;
+/// `gather` with an index for every place in the other dimensions. It moves elements as words.
+fn gather_whole(x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
+    fn of_words<T: Element + bytemuck::Pod>(x: &Tensor, index: &Tensor, sizes: [usize; 3]) -> Result<Tensor> {
+        let words = x.resolve_conj()?.resolve_neg()?.view_dtype(T::DTYPE)?;
+        compute(&[dense::<T>(&words), dense::<i64>(index)], (index.sizes()?, T::DTYPE), |src, out| {
+            let worst = || src.get::<i64>(1).iter().copied().max_by_key(|&it| it as u64).unwrap_or(0);
+            let is_in_range = aten_cpu::gather::gather::<T>(src.get(0), src.get(1), sizes, out);
+            ensure!(is_in_range, OutOfRange, "index {} is out of range for a dimension of size {}", worst(), sizes[0]);
+            Ok(())
+        })
+    }
+    let [size, inner] = super::reductions::around(x, dim)?;
+    let run = match x.dtype().item_size() {
+        1 => of_words::<u8>,
+        2 => of_words::<i16>,
+        4 => of_words::<i32>,
+        _ => of_words::<i64>,
+    };
+    run(x, index, [size, index.size(dim)? as usize, inner])?.view_dtype(x.dtype())
+}
+
+impl Tensor {
+/// These indices as `Long`s in `0..size`. If it `wraps`, a negative one counts from the end.
+pub(crate) fn checked_indices(&self, size: i64, wraps: bool) -> Result<Tensor> {
+    let dtype = self.dtype();
+    let is_index = matches!(dtype, ScalarType::Long | ScalarType::Int) || self.numel()? == 0;
     ensure!(is_index, Dtype, "indices must be int64 or int32, not {dtype}");
-    let index = index.to_dtype(ScalarType::Long)?;
+    let index = self.to_dtype(ScalarType::Long)?;
     if index.numel()? == 0 || index.device().is_meta() {
         return Ok(index);
     }
@@ -88,6 +115,8 @@ pub(super) fn checked(index: &Tensor, size: i64, wraps: bool) -> Result<Tensor> 
         "index {worst} is out of range for a dimension of size {size}"
     );
     if least < 0 { index.remainder(size) } else { Ok(index) }
+}
+
 }
 
 /// The storage of `x` as a list, from its first element to its last.
@@ -113,7 +142,7 @@ pub(super) fn positions_along(x: &Tensor, dim: i64, index: &Tensor) -> Result<Te
     let fits = sizes.len() == own.len() && (0..own.len()).all(|it| it == dim || sizes[it] <= own[it]);
     ensure!(fits, Shape, "indices of sizes {sizes:?} do not fit sizes {own:?}, apart from dimension {dim}");
     let mut strides = x.strides()?.to_vec();
-    let start = checked(&index, own[dim], false)?.mul(std::mem::take(&mut strides[dim]))?;
+    let start = index.checked_indices(own[dim], false)?.mul(std::mem::take(&mut strides[dim]))?;
     offset_by_coordinates(start, sizes, &strides)
 }
 
@@ -163,7 +192,7 @@ impl Selection {
                 ensure!(mask.sizes()? == sizes, Shape, "a mask of sizes {:?} is for dimensions of {sizes:?}", mask.sizes()?);
                 picks.extend((dim..).zip(unravel(&true_places(&mask)?.to_device(x.device())?, sizes)?));
             } else {
-                picks.push((dim, checked(index, sizes[0], true)?.to_device(x.device())?));
+                picks.push((dim, index.checked_indices(sizes[0], true)?.to_device(x.device())?));
             }
             dim += count;
         }

@@ -53,6 +53,9 @@ operators! {
         x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>, var: Option<Tensor>,
         training: bool, momentum: f64, eps: f64
     ) -> Tensor {
+        if x.numel()? == 0 {
+            return x.deep_clone();
+        }
         Ok(by_batch(x, [weight, bias], [mean, var], training.then_some(momentum), eps)?.0)
     }
     "native_batch_norm _native_batch_norm_legit" (

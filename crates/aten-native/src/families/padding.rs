@@ -54,8 +54,8 @@ fn steps(x: &Tensor, amounts: &[i64]) -> Result<Vec<(i64, [i64; 2], i64)>> {
 fn with_constant(x: &Tensor, amounts: &[i64], value: Scalar) -> Result<Tensor> {
     let (steps, mut sizes) = (steps(x, amounts)?, x.sizes()?.to_vec());
     steps.iter().for_each(|&(dim, _, size)| sizes[dim as usize] = size);
-    let result = Tensor::empty_in(sizes, x.dtype(), x.device(), x.suggest_memory_format()?)?;
-    ops::FILL_.call((result.as_impl(), value))?;
+    let layout = c10_core::Strided::with_format(&sizes, x.suggest_memory_format()?)?;
+    let result = x.new_full([layout.numel()], value)?.as_strided(sizes, layout.strides(), 0)?;
     let (mut from, mut to) = (x.clone(), result.clone());
     for (dim, [before, _], _) in steps {
         (from, to) = (from.slice(dim, (-before).max(0), None, 1)?, to.slice(dim, before.max(0), None, 1)?);

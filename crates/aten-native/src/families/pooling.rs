@@ -7,7 +7,7 @@ use c10_core::{Result, ScalarType, ensure, list};
 
 use super::common::{check_float, check_rank, count_to, each, is_exact, product};
 use super::convolutions::slides;
-use super::resizing::{formatted_like, weighted};
+use super::resizing::{formatted_like, in_memory_order, weighted};
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, dense, with_lane};
@@ -110,10 +110,14 @@ fn largest(x: &Tensor, pool: &Pool) -> Result<Tensor> {
     if is_exact(x.dtype()) {
         return Ok(largest_with_places(x, pool)?.0);
     }
-    let window = Window::new(&pool.slides)?;
-    let result = with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (&pool.sizes, x.dtype()), |src, out| {
-        Ok(pooling::largest(&window, src.get(0), T::NEG_INFINITY, out))
-    }))?;
+    let mut dims = (x.dim() - pool.slides.len() as i64..).zip(&pool.slides);
+    let result = dims.try_fold(x.clone(), |x, (dim, slide)| {
+        in_memory_order(&x, dim, slide.output, |x, [_, inner], sizes| {
+            with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (sizes, x.dtype()), |src, out| {
+                Ok(pooling::largest::<T>(src.get(0), slide, inner, out))
+            }))
+        })
+    })?;
     formatted_like(&result, x)
 }
 

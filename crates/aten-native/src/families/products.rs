@@ -1,6 +1,6 @@
 //! Products of matrices and vectors.
 
-use aten_cpu::matmul::{self, Matrix};
+use aten_cpu::matmul::{self, Left, Matrix, Product, Right};
 use aten_geometry::view::broadcast_sizes;
 use c10_core::{Int, MemoryFormat, Result, Scalar, ScalarType, Strided, SymInt, bail, ensure};
 
@@ -8,7 +8,7 @@ use super::common::{
     as_tensor, check_rank, check_same_dtype, is_number, product, sizes_of, with_rank,
 };
 use crate::declare::operators;
-use crate::execute::{compute, strided, with_lane};
+use crate::execute::{compute, in_rows, strided, with_lane};
 use crate::Tensor;
 
 operators! {
@@ -137,7 +137,7 @@ fn product_sizes<I: Int>(a: &[I], b: &[I]) -> Result<Vec<I>> {
     Ok([&broadcast_sizes(a_batch, b_batch)?, rows, columns].concat())
 }
 
-fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
+pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     check_same_dtype(a, b).and(bias.map_or(Ok(()), |bias| check_same_dtype(a, bias)))?;
     ensure!(a.dtype() != ScalarType::Bool, Dtype, "it is not defined for bool");
     if a.as_impl().is_symbolic() || b.as_impl().is_symbolic() {
@@ -158,14 +158,16 @@ fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
     let batch = if is_tall { &[] } else { &sizes[..sizes.len() - 2] };
     let [rows, depth, columns] = [a.size(-2)?, a.size(-1)?, b.size(-1)?].map(|it| it as usize);
     with_lane!(any T of a.dtype() => {
-        compute(&[strided::<T>(&a), strided::<T>(b), strided::<T>(bias)], (&sizes, a.dtype()), |src, out| {
+        compute(&[in_rows::<T>(&a), strided::<T>(b), in_rows::<T>(bias)], (&sizes, a.dtype()), |src, out| {
             let of = |source: usize, index: usize, sizes: [usize; 2]| {
                 Some(matrix_in(src.get::<T>(source), src.layout(source)?, (batch, index), sizes))
             };
-            matmul::products(out, [rows, columns], |index| matmul::Product {
-                left: of(0, index, [rows, depth]).unwrap_or_default(),
-                right: of(1, index, [depth, columns]).unwrap_or_default(),
+            matmul::products(out, ([rows, columns], 1), |index| Product {
                 bias: of(2, index, [rows, columns]),
+                ..Product::of(
+                    Left::of(of(0, index, [rows, depth]).unwrap_or_default()),
+                    Right::Plain(of(1, index, [depth, columns]).unwrap_or_default()),
+                )
             });
             Ok(())
         })

@@ -56,6 +56,9 @@ operators! {
     /// Sums away what broadcasting from `sizes` would add.
     "sum_to_size" method sum_to_size(x: Tensor, sizes: Ints) -> Tensor {
         Tensor::empty(sizes, x.dtype(), crate::Device::META)?.expand(x.sizes()?)?;
+        if x.sizes()? == sizes && !sizes.is_empty() {
+            return x.deep_clone();
+        }
         let added = x.dim() as usize - sizes.len();
         let mask = x.sizes()?.iter().enumerate().map(|(dim, &size)| dim < added || sizes[dim - added] != size);
         total(Join::Sum, x, Over { mask: mask.collect(), keepdim: true }, None)?.reshape(sizes)

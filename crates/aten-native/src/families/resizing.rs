@@ -80,10 +80,21 @@ pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
 }
 
 fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
-    let (sizes, around) = (sizes_with(x, dim, taps.len() as i64)?, around(x, dim)?);
-    with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (&sizes, lane_of(x.dtype())?), |src, out| {
-        Ok(pooling::add_weighted::<T>(src.get(0), around, taps, out))
-    }))
+    in_memory_order(x, dim, taps.len(), |x, around, sizes| {
+        with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (sizes, lane_of(x.dtype())?), |src, out| {
+            Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
+        }))
+    })
+}
+
+/// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size of
+/// that one and the number of elements inside it, and the sizes of its result.
+pub(super) fn in_memory_order(x: &Tensor, dim: i64, size: usize, change: impl FnOnce(&Tensor, [usize; 2], &[i64]) -> Result<Tensor>) -> Result<Tensor> {
+    let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
+    order.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
+    let (ordered, place) = (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
+    let result = change(&ordered, around(&ordered, place)?, &sizes_with(&ordered, place, size as i64)?)?;
+    result.movedim((0..x.dim()).collect::<Vec<_>>(), order)
 }
 
 fn by_either(x: &Tensor, filter: Filter, sizes: Option<&[i64]>, factors: Option<&[f64]>, align_corners: bool) -> Result<Tensor> {
@@ -102,13 +113,15 @@ fn resize(x: &Tensor, filter: Filter, sizes: &[i64], factors: &[Option<f64>], al
     check_rank(x, (sizes.len() + 2).max(3), sizes.len() + 2)?;
     let plane = &x.sizes()?[2..];
     ensure!(plane.iter().chain(sizes).all(|&it| it > 0), Shape, "sizes {plane:?} cannot become {sizes:?}");
+    let picks = matches!(filter, Filter::Nearest | Filter::NearestExact);
+    let is_narrow = x.dtype() != ScalarType::Double && (picks || x.dtype() != ScalarType::Byte);
     let taps = list::collect((0..sizes.len()).map(|dim| {
         let (input, output, factor) = (plane[dim] as usize, sizes[dim] as usize, factors.get(dim).copied().flatten());
-        Resize { input, output, factor, align_corners, is_narrow: x.dtype() != ScalarType::Double }.taps(filter)
+        Resize { input, output, factor, align_corners, is_narrow }.taps(filter)
     }))?;
     let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
-    let result = match (filter, x.dtype()) {
-        (Filter::Nearest | Filter::NearestExact, _) => from_last.try_fold(x.clone(), |x, (dim, taps)| {
+    let result = match (picks, x.dtype()) {
+        (true, _) => from_last.try_fold(x.clone(), |x, (dim, taps)| {
             let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
             x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
         }),

@@ -5,7 +5,7 @@ use aten_geometry::overlap::check_writable;
 use c10_core::{MemoryFormat, Result, ScalarType, bail, ensure};
 
 use super::common::{as_tensor, check_rank, check_same_dtype, check_sizes, is_exact, length, product, sizes_with, with_rank};
-use super::indexing::{Selection, checked, positions_along, span, true_places};
+use super::indexing::{Selection, positions_along, span, true_places};
 use super::logic::check_mask;
 use super::reductions::{Join, with_join};
 use crate::declare::operators;
@@ -44,7 +44,7 @@ operators! {
     /// Fills the slices at `index` along `dim`.
     "index_fill.int_Scalar index_fill.int_Tensor"
     updating index_fill(x: Tensor, dim: i64, index: Tensor, value: Operand) -> Tensor {
-        let (index, value) = (checked(index, length(x, dim)?, true)?, as_tensor(value, x.dtype(), x.device())?);
+        let (index, value) = (index.checked_indices(length(x, dim)?, true)?, as_tensor(value, x.dtype(), x.device())?);
         check_rank(&value, 0, 0)?;
         let slices = value.to_device(x.device())?.expand(sizes_with(&with_rank(x, 1)?, dim, index.numel()?)?)?;
         changed(x, |copy| with_rank(copy, 1)?.index_copy_(dim, &index, &slices))
@@ -189,7 +189,7 @@ fn join_slices(x: &Tensor, dim: i64, index: &Tensor, source: &Tensor, (reduce, i
         _ => bail!(InvalidArgument, "`reduce` is `sum`, `prod`, `mean`, `amax` or `amin`, not {reduce:?}"),
     };
     check_same_dtype(x, source).and(check_rank(index, 0, 1))?;
-    let (base, index) = (with_rank(x, 1)?, checked(index, length(x, dim)?, false)?.ravel()?);
+    let (base, index) = (with_rank(x, 1)?, index.checked_indices(length(x, dim)?, false)?.ravel()?);
     let source = with_rank(source, 1)?;
     check_sizes(&source, "the source", &sizes_with(&base, dim, index.numel()?)?)?;
     let start = match (include_self, join) {

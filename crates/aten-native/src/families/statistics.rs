@@ -147,6 +147,7 @@ fn histogram(x: &Tensor, bins: i64, [mut low, mut high]: [f64; 2]) -> Result<Ten
     let (low, high) = if low == high { (low - 1.0, high + 1.0) } else { (low, high) };
     ensure!(low < high && (high - low).is_finite(), InvalidArgument, "{low}..={high} is no finite range");
     let inside = x.masked_select(&x.ge(low)?.logical_and(x.le(high)?)?)?;
-    let places = inside.sub(low)?.mul(bins)?.div(high - low)?.to_dtype(ScalarType::Long)?;
+    let (low, high) = (x.new_full([], low)?, x.new_full([], high)?);
+    let places = inside.sub(&low)?.mul(bins)?.div(high.sub(low)?)?.to_dtype(ScalarType::Long)?;
     places.clamp(0, bins - 1)?.bincount_with(None, bins)?.to_dtype(x.dtype())
 }

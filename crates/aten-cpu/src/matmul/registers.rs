@@ -1,0 +1,194 @@
+//! The vector registers that products are summed in, for each instruction set.
+
+#![allow(clippy::missing_safety_doc, reason = "the trait's applies to each method")]
+
+use c10_core::{bf16, f16};
+
+use super::tile::{Stored, Tile, multiply};
+use crate::Lane;
+use crate::number::Number;
+use crate::vector::vectorized;
+
+/// A register of elements.
+///
+/// Each method needs the CPU to have the instruction set, and a pointer to have the elements that it
+/// names, aligned or not.
+pub(super) trait Register: Copy {
+    type Element: Lane;
+    const LANES: usize;
+    /// How many of them span a panel.
+    const ACROSS: usize;
+
+    unsafe fn splat(value: Self::Element) -> Self;
+
+    /// `self + a · b`.
+    unsafe fn add_product(self, a: Self, b: Self) -> Self;
+
+    unsafe fn add(self, other: Self) -> Self;
+
+    /// With zero for what is below it.
+    unsafe fn rectified(self) -> Self;
+
+    #[inline(always)]
+    unsafe fn load(first: *const Self::Element) -> Self {
+        // SAFETY: a register is its elements, in order.
+        unsafe { first.cast::<Self>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, first: *mut Self::Element) {
+        // SAFETY: a register is its elements, in order.
+        unsafe { first.cast::<Self>().write_unaligned(self) }
+    }
+
+    /// Elements of another type, in the first `count` lanes. The others are zero.
+    #[inline(always)]
+    unsafe fn load_cast<S: Number>(first: *const S, count: usize) -> Self {
+        let mut lanes = [Self::Element::ZERO; 16];
+        // SAFETY: the caller has `count` elements, and no register has more lanes than the array.
+        unsafe {
+            (0..count).for_each(|lane| lanes[lane] = first.add(lane).read_unaligned().cast());
+            Self::load(lanes.as_ptr())
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_first(first: *const Self::Element, count: usize) -> Self {
+        // SAFETY: the caller has `count` elements.
+        unsafe { if count == Self::LANES { Self::load(first) } else { Self::load_cast(first, count) } }
+    }
+
+    #[inline(always)]
+    unsafe fn store_first(self, first: *mut Self::Element, count: usize) {
+        // SAFETY: the caller has room for `count` elements, and the register has that many.
+        unsafe { if count == Self::LANES { self.store(first) } else { first.copy_from_nonoverlapping((&raw const self).cast(), count) } }
+    }
+
+    #[inline(always)]
+    unsafe fn load_bf16(first: *const bf16) -> Self {
+        // SAFETY: the caller has an element for each lane.
+        unsafe { Self::load_cast(first, Self::LANES) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_f16(first: *const f16) -> Self {
+        // SAFETY: the caller has an element for each lane.
+        unsafe { Self::load_cast(first, Self::LANES) }
+    }
+
+    /// Asks for a cache line ahead of its use. Any address will do.
+    #[inline(always)]
+    fn prefetch(_line: *const u8) {}
+
+    /// [`multiply`], in a function that has the instruction set.
+    unsafe fn enter<S: Stored<Self::Element>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, Self::Element>);
+}
+
+/// For any element and any CPU.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Portable<T>([T; 4]);
+
+impl<T: Lane> Register for Portable<T> {
+    type Element = T;
+    const LANES: usize = 4;
+    const ACROSS: usize = 2;
+
+    #[inline(always)]
+    unsafe fn splat(value: T) -> Self {
+        Self([value; 4])
+    }
+
+    #[inline(always)]
+    unsafe fn add_product(self, a: Self, b: Self) -> Self {
+        Self(std::array::from_fn(#[inline(always)] |lane| self.0[lane].plus(a.0[lane].times(b.0[lane]))))
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        Self(std::array::from_fn(#[inline(always)] |lane| self.0[lane].plus(other.0[lane])))
+    }
+
+    #[inline(always)]
+    unsafe fn rectified(self) -> Self {
+        Self(self.0.map(#[inline(always)] |it| if it.cast::<f64>() < 0.0 { T::ZERO } else { it }))
+    }
+
+    unsafe fn enter<S: Stored<T>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, T>) {
+        // SAFETY: the caller vouches for the tile.
+        let run = { #[inline(always)] || unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) } };
+        if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } { vectorized(run) } else { run() }
+    }
+}
+
+/// Implements [`Register`] of `f32` from the bodies of its methods, which are intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! register {
+    ($type:ty, $features:literal, $lanes:literal x $across:literal, $(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)+) => {
+        impl Register for $type {
+            type Element = f32;
+            const LANES: usize = $lanes;
+            const ACROSS: usize = $across;
+
+            $(#[inline(always)]
+            unsafe fn $name $parameters $(-> $result)? {
+                // SAFETY: the caller has the instruction set, and the elements that are touched.
+                unsafe { $body }
+            })+
+
+            #[cfg(target_arch = "x86_64")]
+            #[inline(always)]
+            fn prefetch(line: *const u8) {
+                // SAFETY: a prefetch touches nothing, and every x86-64 has it.
+                unsafe { _mm_prefetch(line.cast(), _MM_HINT_T1) }
+            }
+
+            #[target_feature(enable = $features)]
+            unsafe fn enter<S: Stored<f32>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, f32>) {
+                // SAFETY: the caller vouches for the tile, and this function has the instruction set.
+                unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
+            }
+        }
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+use std::arch::aarch64::*;
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+
+// `max` gives its second operand if either is a NaN.
+#[cfg(target_arch = "x86_64")]
+register! { __m512, "avx512f,avx512bw,avx512vl", 16 x 4,
+    fn splat(value: f32) -> Self { _mm512_set1_ps(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { _mm512_fmadd_ps(a, b, self) }
+    fn add(self, other: Self) -> Self { _mm512_add_ps(self, other) }
+    fn rectified(self) -> Self { _mm512_max_ps(_mm512_setzero_ps(), self) }
+    fn load_first(first: *const f32, count: usize) -> Self { _mm512_maskz_loadu_ps(((1u32 << count) - 1) as u16, first) }
+    fn store_first(self, first: *mut f32, count: usize) { _mm512_mask_storeu_ps(first, ((1u32 << count) - 1) as u16, self) }
+    fn load_bf16(first: *const bf16) -> Self {
+        _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256(first.cast())), 16))
+    }
+    fn load_f16(first: *const f16) -> Self { _mm512_cvtph_ps(_mm256_loadu_si256(first.cast())) }
+}
+
+#[cfg(target_arch = "x86_64")]
+register! { __m256, "avx2,fma,f16c", 8 x 2,
+    fn splat(value: f32) -> Self { _mm256_set1_ps(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { _mm256_fmadd_ps(a, b, self) }
+    fn add(self, other: Self) -> Self { _mm256_add_ps(self, other) }
+    fn rectified(self) -> Self { _mm256_max_ps(_mm256_setzero_ps(), self) }
+    fn load_bf16(first: *const bf16) -> Self {
+        _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(first.cast())), 16))
+    }
+    fn load_f16(first: *const f16) -> Self { _mm256_cvtph_ps(_mm_loadu_si128(first.cast())) }
+}
+
+#[cfg(target_arch = "aarch64")]
+register! { float32x4_t, "neon", 4 x 4,
+    fn splat(value: f32) -> Self { vdupq_n_f32(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { vfmaq_f32(self, a, b) }
+    fn add(self, other: Self) -> Self { vaddq_f32(self, other) }
+    fn rectified(self) -> Self { vmaxq_f32(vdupq_n_f32(0.0), self) }
+    fn load_bf16(first: *const bf16) -> Self { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(first.cast()))) }
+}

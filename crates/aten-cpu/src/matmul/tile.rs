@@ -1,0 +1,193 @@
+//! The innermost kernel: a few rows times one panel of columns, summed in registers.
+
+#![allow(clippy::needless_range_loop, reason = "indices that are constants keep the sums in registers")]
+
+use c10_core::{bf16, f16};
+
+use super::registers::{Portable, Register};
+use crate::Lane;
+
+/// The most rows of a tile.
+pub(crate) const ROWS: usize = 6;
+
+/// `out = start + left · right + addend`, for `columns` of each row. Strides count elements.
+pub(crate) struct Tile<'a, T> {
+    /// Each row of the left factor is `run` elements at each of `offsets` from here.
+    pub left: [*const T; ROWS],
+    pub offsets: &'a [usize],
+    pub run: usize,
+    /// Its rows have whole registers.
+    pub right: *const u8,
+    pub right_stride: usize,
+    pub columns: usize,
+    /// Null for zeros. The stride across is 0 or 1.
+    pub start: *const T,
+    pub start_strides: [usize; 2],
+    /// Null for zeros.
+    pub addend: *const T,
+    pub addend_stride: usize,
+    pub rectifies: bool,
+    pub out: *mut T,
+    pub out_stride: usize,
+    /// A cache line from here on is asked for in each step.
+    pub ahead: *const u8,
+}
+
+/// What the right factor's elements are stored as.
+pub(super) trait Stored<T: Lane>: Copy {
+    /// # Safety
+    /// As [`Register::load`].
+    unsafe fn load<R: Register<Element = T>>(first: *const Self) -> R;
+}
+
+macro_rules! stored {
+    ($([$($generics:tt)*] $type:ty as $lane:ty: $load:ident;)+) => {$(
+        impl<$($generics)*> Stored<$lane> for $type {
+            #[inline(always)]
+            unsafe fn load<R: Register<Element = $lane>>(first: *const Self) -> R {
+                // SAFETY: the caller has the elements and the instruction set.
+                unsafe { R::$load(first) }
+            }
+        }
+    )+};
+}
+
+stored! {
+    [T: Lane] T as T: load;
+    [] bf16 as f32: load_bf16;
+    [] f16 as f32: load_f16;
+}
+
+/// # Safety
+/// The CPU has the instruction set. `tile` has `HEIGHT` rows, and `columns` need just `ACROSS` registers.
+#[inline(always)]
+pub(super) unsafe fn multiply<R: Register, S: Stored<R::Element>, const HEIGHT: usize, const ACROSS: usize>(tile: &Tile<'_, R::Element>) {
+    let last = tile.columns - (ACROSS - 1) * R::LANES;
+    // SAFETY: each pointer is followed for just the rows and columns that the tile says it has.
+    unsafe {
+        let load = {
+            #[inline(always)]
+            |row: *const R::Element, at: usize| if at + 1 < ACROSS { R::load(row.add(at * R::LANES)) } else { R::load_first(row.add(at * R::LANES), last) }
+        };
+        let mut sums = [[R::splat(Lane::ZERO); ACROSS]; HEIGHT];
+        for row in 0..HEIGHT {
+            for at in 0..ACROSS {
+                // Writing a line takes as long as fetching it.
+                R::prefetch(tile.out.wrapping_add(row * tile.out_stride + at * R::LANES).cast());
+                if !tile.addend.is_null() {
+                    R::prefetch(tile.addend.wrapping_add(row * tile.addend_stride + at * R::LANES).cast());
+                }
+            }
+        }
+        let (mut right, mut ahead) = (tile.right.cast::<S>(), tile.ahead);
+        for &offset in tile.offsets {
+            let left: [_; HEIGHT] = std::array::from_fn(#[inline(always)] |row| tile.left[row].add(offset));
+            for step in 0..tile.run {
+                let factors: [R; ACROSS] = std::array::from_fn(#[inline(always)] |at| S::load(right.add(at * R::LANES)));
+                R::prefetch(ahead);
+                for row in 0..HEIGHT {
+                    let factor = R::splat(*left[row].add(step));
+                    for at in 0..ACROSS {
+                        sums[row][at] = sums[row][at].add_product(factor, factors[at]);
+                    }
+                }
+                (right, ahead) = (right.wrapping_add(tile.right_stride), ahead.wrapping_add(64));
+            }
+        }
+        // Each block of the depth is summed on its own, which keeps digits.
+        for row in 0..HEIGHT {
+            for at in 0..ACROSS {
+                let mut sum = sums[row][at];
+                if !tile.start.is_null() {
+                    let start = tile.start.add(row * tile.start_strides[0]);
+                    sum = sum.add(if tile.start_strides[1] == 0 { R::splat(*start) } else { load(start, at) });
+                }
+                if !tile.addend.is_null() {
+                    sum = sum.add(load(tile.addend.add(row * tile.addend_stride), at));
+                }
+                let (sum, out) = (if tile.rectifies { sum.rectified() } else { sum }, tile.out.add(row * tile.out_stride + at * R::LANES));
+                if at + 1 < ACROSS { sum.store(out) } else { sum.store_first(out, last) }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As [`multiply`], for a tile of `rows`.
+unsafe fn dispatch<R: Register, S: Stored<R::Element>>(tile: &Tile<'_, R::Element>, rows: usize) {
+    macro_rules! by_rows {
+        ($across:literal) => {
+            match rows {
+                1 => R::enter::<S, 1, $across>(tile),
+                2 => R::enter::<S, 2, $across>(tile),
+                3 => R::enter::<S, 3, $across>(tile),
+                4 => R::enter::<S, 4, $across>(tile),
+                5 => R::enter::<S, 5, $across>(tile),
+                _ => R::enter::<S, ROWS, $across>(tile),
+            }
+        };
+    }
+    // SAFETY: the caller vouches for the tile, and the kernel that is chosen has its sizes.
+    unsafe {
+        if const { R::ACROSS > 2 } {
+            match tile.columns.div_ceil(R::LANES) {
+                4 => return by_rows!(4),
+                3 => return by_rows!(3),
+                _ => {}
+            }
+        }
+        if tile.columns > R::LANES { by_rows!(2) } else { by_rows!(1) }
+    }
+}
+
+pub(crate) type Multiply<T> = unsafe fn(&Tile<'_, T>, usize);
+
+/// The kernels of one instruction set.
+#[derive(Clone, Copy)]
+pub struct Kernels<T> {
+    pub(crate) lanes: usize,
+    /// The most columns of a tile.
+    pub(crate) panel: usize,
+    /// For a right factor of `T`, of `bf16` and of `f16`.
+    pub(crate) multiply: [Option<Multiply<T>>; 3],
+}
+
+impl<T: Lane> Kernels<T> {
+    fn of<R: Register<Element = T>>() -> Self {
+        Self { lanes: R::LANES, panel: R::LANES * R::ACROSS, multiply: [Some(dispatch::<R, T>), None, None] }
+    }
+
+    pub(crate) fn portable() -> Self {
+        Self::of::<Portable<T>>()
+    }
+}
+
+impl Kernels<f32> {
+    fn with_narrow<R: Register<Element = f32>>() -> Self {
+        Self { multiply: [Some(dispatch::<R, f32>), Some(dispatch::<R, bf16>), Some(dispatch::<R, f16>)], ..Self::of::<R>() }
+    }
+
+    pub(crate) fn fastest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{__m256, __m512};
+
+            use crate::vector::{InstructionSet, instruction_set};
+            match instruction_set() {
+                InstructionSet::Avx512 => Self::with_narrow::<__m512>(),
+                InstructionSet::Avx2 => Self::with_narrow::<__m256>(),
+                InstructionSet::Default => Self::with_narrow::<Portable<f32>>(),
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        return Self::with_narrow::<std::arch::aarch64::float32x4_t>();
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        Self::with_narrow::<Portable<f32>>()
+    }
+}
+
+impl<T> std::fmt::Debug for Kernels<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Kernels({ROWS} x {})", self.panel)
+    }
+}
