@@ -11,7 +11,7 @@ const ENCODER: &str = "crates/examples/embed/python/compare_encoders.py";
 pub fn run(shell: &Shell, arguments: &[String]) -> Result<()> {
     let (python, runner, arguments) = match arguments {
         [first, rest @ ..] if first == "embed" => {
-            (python::with_transformers(shell)?, ENCODER, rest)
+            (python::with_packages(shell, &["transformers"])?, ENCODER, rest)
         }
         _ => (python::with_torch(shell)?, LIBRARY, arguments),
     };

@@ -15,6 +15,7 @@ pub fn run(shell: &Shell) -> Result<()> {
     }
     let _offline = shell.push_env("SKIP_DOWNLOADS", "1");
     crate::interop::run(shell)?;
+    crate::exported::check_schemas(shell)?;
     crate::python::lint(shell)?;
     Ok(())
 }

@@ -35,7 +35,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
         let corpus = shell.create_dir(format!("{PACKAGE}/corpus/{target}"))?;
         let (samples, tuning) = match target.as_str() {
             // With so many features, the entropic schedule takes most of the time for itself.
-            "operators" => (None, "-max_len=400 -len_control=0 -entropic=0"),
+            "operators" | "overloads" => (None, "-max_len=400 -len_control=0 -entropic=0"),
             _ => (Some(SAMPLES), "-max_len=16384"),
         };
         cmd!(shell, "cargo +nightly fuzz run --fuzz-dir {PACKAGE} --target-dir {build}")

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use crate::python;
 
 pub fn run(shell: &Shell) -> Result<()> {
-    let python = python::with_transformers(shell)?;
+    let python = python::with_packages(shell, &["transformers"])?;
     cmd!(shell, "cargo build -p interop-probe -p aten-interop --lib --example repack").run()?;
     let built = python::target_dir(shell).join("debug");
     cmd!(shell, "{python} -m unittest discover --verbose -s crates/internal/interop-probe/python")

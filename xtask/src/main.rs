@@ -3,6 +3,7 @@
 
 mod bench;
 mod ci;
+mod exported;
 mod fuzz;
 mod gpu_bundle;
 mod interop;
@@ -30,6 +31,8 @@ enum Task {
     },
     /// Run every check that a change must pass.
     Ci,
+    /// Check or time `aten` on programs that PyTorch exports.
+    Exported(exported::Options),
     /// Exchange tensors and files with real PyTorch and NumPy.
     Interop,
     /// Package the published crates, and use them from outside the checkout.
@@ -59,6 +62,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
+        Task::Exported(options) => exported::run(&shell, &options),
         Task::Interop => interop::run(&shell),
         Task::Package => release::package(&shell),
         Task::Semver { revision } => release::semver(&shell, &revision),

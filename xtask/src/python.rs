@@ -39,13 +39,14 @@ pub fn with_torch(shell: &Shell) -> Result<PathBuf> {
     .context("cannot install PyTorch; set TORCH_PYTHON to a Python with torch, numpy, safetensors")
 }
 
-/// Like [`with_torch`], with transformers too. An environment of the user's is never changed.
-pub fn with_transformers(shell: &Shell) -> Result<PathBuf> {
+/// Like [`with_torch`], with these packages too. An environment of the user's is never changed.
+pub fn with_packages(shell: &Shell, packages: &[&str]) -> Result<PathBuf> {
     let python = with_torch(shell)?;
-    if cmd!(shell, "{python} -c 'import transformers'").quiet().ignore_stderr().run().is_err() {
-        let prefix = target_dir(shell).join(TORCH_ENV);
-        ensure!(python.starts_with(&prefix), "install transformers for {}", python.display());
-        pip_install(shell, &prefix, &["transformers>=5"])?;
+    let imports = format!("import {}", packages.join(", "));
+    if cmd!(shell, "{python} -c {imports}").quiet().ignore_stderr().run().is_err() {
+        let (prefix, names) = (target_dir(shell).join(TORCH_ENV), packages.join(" "));
+        ensure!(python.starts_with(&prefix), "install {names} for {}", python.display());
+        pip_install(shell, &prefix, packages)?;
     }
     Ok(python)
 }

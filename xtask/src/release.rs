@@ -5,11 +5,20 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use xshell::{Shell, cmd};
 
-const PUBLISHED: [&str; 6] =
-    ["c10-core", "aten-geometry", "aten-nested", "thc-cuda", "aten-native", "aten-interop"];
+const LIBRARIES: [&str; 8] = [
+    "c10-core",
+    "aten-geometry",
+    "aten-nested",
+    "thc-cuda",
+    "aten-cpu",
+    "aten-native",
+    "aten-interop",
+    "aten-export",
+];
+const COMMAND: &str = "aten-cli";
 
 fn package_flags() -> Vec<&'static str> {
-    PUBLISHED.into_iter().flat_map(|name| ["--package", name]).collect()
+    LIBRARIES.into_iter().flat_map(|name| ["--package", name]).collect()
 }
 
 /// Checks that the API is compatible with that of `revision`.
@@ -33,7 +42,7 @@ fn check_each_feature(shell: &Shell) -> Result<()> {
     let metadata = cmd!(shell, "cargo metadata --no-deps --format-version 1").read()?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
     for package in metadata["packages"].as_array().context("the metadata has no packages")? {
-        let Some(name) = package["name"].as_str().filter(|name| PUBLISHED.contains(name)) else {
+        let Some(name) = package["name"].as_str().filter(|name| LIBRARIES.contains(name)) else {
             continue;
         };
         let features = package["features"].as_object().context("a package has no features")?;
@@ -48,11 +57,11 @@ fn check_each_feature(shell: &Shell) -> Result<()> {
 
 fn run_sample_on_packages(shell: &Shell, scratch: &Path) -> Result<()> {
     let packages = package_flags();
-    cmd!(shell, "cargo package --allow-dirty {packages...}").run()?;
+    cmd!(shell, "cargo package --allow-dirty {packages...} --package {COMMAND}").run()?;
 
     let version = env!("CARGO_PKG_VERSION");
     let mut dependencies = format!("aten-native = '{version}'\n[patch.crates-io]\n");
-    for name in PUBLISHED {
+    for name in LIBRARIES {
         dependencies += &format!("{name} = {{ path = '../target/package/{name}-{version}' }}\n");
     }
     let readme = shell.read_file("README.md")?;
@@ -68,13 +77,15 @@ fn run_sample_on_packages(shell: &Shell, scratch: &Path) -> Result<()> {
 /// This sees what is committed, and not the working tree.
 fn install_from_git(shell: &Shell, root: &Path, scratch: &Path) -> Result<()> {
     let url = format!("file://{}", root.display());
-    for name in PUBLISHED {
+    for name in LIBRARIES {
         let source = format!("use {} as _;\nfn main() {{}}", name.replace('-', "_"));
         run_program(shell, &scratch.join(name), &format!("{name} = {{ git = '{url}' }}"), &source)?;
     }
     let _outside = shell.push_dir(scratch);
     cmd!(shell, "cargo install --git {url} aten-interop --example repack --root {scratch}")
         .run()?;
+    cmd!(shell, "cargo install --git {url} {COMMAND} --root {scratch}").run()?;
+    cmd!(shell, "{scratch}/bin/aten run {root}/crates/aten-cli/sorter/sorter.pt2").run()?;
     let repack = scratch.join("bin/repack");
     Ok(cmd!(shell, "{repack}").run()?)
 }

@@ -39,14 +39,24 @@ pub struct Options {
 
 pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     if let Some(path) = &options.out {
-        let is_read = [Some(&options.model), options.inputs.as_ref()].into_iter().flatten().any(|it| is_same_file(it, path));
-        ensure!(!is_read, "{}: the results would replace this file, which the run reads", path.display());
+        let is_read = [Some(&options.model), options.inputs.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|it| is_same_file(it, path));
+        ensure!(
+            !is_read,
+            "{}: the results would replace this file, which the run reads",
+            path.display()
+        );
     }
     aten_native::set_num_threads(options.threads.map_or(0, NonZero::get));
     let start = Instant::now();
     let program = LoadOptions::new().device(options.device).load(&options.model)?;
     let load_ms = start.elapsed().as_secs_f64() * 1e3;
-    let inputs = options.inputs.as_deref().map_or_else(|| Ok(program.sample_inputs()?), |path| read_inputs(&program, path))?;
+    let inputs = options
+        .inputs
+        .as_deref()
+        .map_or_else(|| Ok(program.sample_inputs()?), |path| read_inputs(&program, path))?;
     options.seed.into_iter().for_each(aten_native::manual_seed);
 
     let mut profile = Profile::default();
@@ -56,14 +66,19 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             Some(profile) => program.profile(profile, inputs),
             None => program.run(inputs),
         };
-        results?.iter().map(|it| if it.device().is_meta() { Ok(it.clone()) } else { it.to_device(Device::CPU) }).collect::<Result<Vec<_>, _>>()
+        results?
+            .iter()
+            .map(
+                |it| if it.device().is_meta() { Ok(it.clone()) } else { it.to_device(Device::CPU) },
+            )
+            .collect::<Result<Vec<_>, _>>()
     };
     // The first run pays for what later ones reuse, so it is profiled only if it is the only one.
     let results = run((options.profile && options.repeat.is_none()).then_some(&mut profile))?;
     let mut named = results.into_iter().enumerate().map(|(index, it)| (index.to_string(), it));
     match &options.out {
         Some(path) => aten_interop::save(path, named)?,
-        None => named.try_for_each(|(name, tensor)| writeln!(out, "{name}: {tensor}"))?,
+        None => named.try_for_each(|(name, tensor)| writeln!(out, "{name}: {}", tensor.to_string().replace('\n', &format!("\n{:1$}", "", name.len() + 2))))?,
     }
 
     let mut times = Vec::new();

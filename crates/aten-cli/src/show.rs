@@ -27,7 +27,9 @@ pub fn show(path: &Path, out: &mut impl Write) -> Result<()> {
         writeln!(out, "  {}: {what}", info.name().escape_debug())?;
     }
     let metadata = file.metadata().into_iter().flatten();
-    let mut lines: Vec<_> = metadata.map(|(key, text)| format!("{}: {}", key.escape_debug(), short(Value::Text(text)))).collect();
+    let mut lines: Vec<_> = metadata
+        .map(|(key, text)| format!("{}: {}", key.escape_debug(), short(Value::Text(text))))
+        .collect();
     let mut budget = 50 * MOST_VALUES;
     file.value("").into_iter().for_each(|root| list(root, &[], &mut budget, &mut lines));
     if !lines.is_empty() {
@@ -63,18 +65,28 @@ fn short(value: Value<'_>) -> String {
 
 /// Adds a line for each value below `path` that is no tensor.
 fn list(value: Value<'_>, path: &[String], budget: &mut usize, lines: &mut Vec<String>) {
-    let is_plain = |it: Value<'_>| !matches!(it, Value::Sequence(_) | Value::Dict(_) | Value::Object(_) | Value::Tensor(_));
+    let is_plain = |it: Value<'_>| {
+        !matches!(it, Value::Sequence(_) | Value::Dict(_) | Value::Object(_) | Value::Tensor(_))
+    };
     let mut line = |text: String| lines.push(format!("{}: {text}", path.join(".")));
     let children: Box<dyn Iterator<Item = (String, Value<'_>)>> = match value {
         Value::Tensor(_) => return,
         _ if path.len() == MOST_DEPTH => return line(short(value)),
         Value::Sequence(items) if items.iter().take(LONG_LIST).all(is_plain) => {
             let start: Vec<_> = items.iter().take(LONG_LIST).map(short).collect();
-            let rest = if start.len() < items.iter().len() { format!(", … of {}", short(value)) } else { String::new() };
+            let rest = if start.len() < items.iter().len() {
+                format!(", … of {}", short(value))
+            } else {
+                String::new()
+            };
             return line(format!("[{}{rest}]", start.join(", ")));
         }
-        Value::Sequence(items) => Box::new(items.iter().enumerate().map(|(index, it)| (index.to_string(), it))),
-        Value::Dict(dict) => Box::new(dict.iter().map(|(key, it)| (short(key).trim_matches('"').to_owned(), it))),
+        Value::Sequence(items) => {
+            Box::new(items.iter().enumerate().map(|(index, it)| (index.to_string(), it)))
+        }
+        Value::Dict(dict) => {
+            Box::new(dict.iter().map(|(key, it)| (short(key).trim_matches('"').to_owned(), it)))
+        }
         Value::Object(object) => {
             line(short(value));
             let Value::Dict(state) = object.state() else { return };

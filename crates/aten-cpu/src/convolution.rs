@@ -38,12 +38,21 @@ impl Convolution {
     ///
     /// # Errors
     /// Memory runs out.
-    pub fn run<T: Lane>(&self, src: &[T], weights: Elements<'_, T>, ending: Ending<'_, T>, out: &mut Fresh<'_, T>) -> Result<()> {
+    pub fn run<T: Lane>(
+        &self,
+        src: &[T],
+        weights: Elements<'_, T>,
+        ending: Ending<'_, T>,
+        out: &mut Fresh<'_, T>,
+    ) -> Result<()> {
         let Self { window, groups, inputs, outputs } = *self;
-        let (channels, rows, depth) = (groups * inputs, out.len() / (groups * outputs), window.taps() * inputs);
+        let (channels, rows, depth) =
+            (groups * inputs, out.len() / (groups * outputs), window.taps() * inputs);
         let images = (0..rows / window.outputs()).map(|image| image * window.padded_inputs());
         let mut starts = list::with_capacity(rows)?;
-        images.for_each(|first| window.for_each_start(|place| starts.push((first + place) * channels)));
+        images.for_each(|first| {
+            window.for_each_start(|place| starts.push((first + place) * channels))
+        });
         // Taps that follow each other in memory are one run.
         let joined = if groups == 1 { window.adjacent_taps() } else { 1 };
         let offsets = list::collect(window.offsets().step_by(joined).map(|it| Ok(it * channels)))?;
@@ -54,8 +63,11 @@ impl Convolution {
             Product {
                 left: Left::windows(&src[group * inputs..], &starts, &offsets, joined * inputs),
                 right: Right::Packed(weights.skip(group * per_group), depth),
-                bias: part(ending.bias).map(|it| Matrix::new(&ending.bias[it..], [rows, outputs], [0, 1])),
-                addend: part(ending.addend).map(|it| Matrix::new(&ending.addend[it..], [rows, outputs], [groups * outputs, 1])),
+                bias: part(ending.bias)
+                    .map(|it| Matrix::new(&ending.bias[it..], [rows, outputs], [0, 1])),
+                addend: part(ending.addend).map(|it| {
+                    Matrix::new(&ending.addend[it..], [rows, outputs], [groups * outputs, 1])
+                }),
                 activation: ending.activation,
             }
         });
@@ -67,25 +79,45 @@ impl Convolution {
     ///
     /// # Errors
     /// Memory runs out.
-    pub fn run_by_channel<T: Lane>(&self, src: &[T], weights: &[T], bias: &[T], out: &mut Fresh<'_, T>) -> Result<()> {
-        let (window, channels, mut starts) = (self.window, self.groups, list::with_capacity(self.window.outputs())?);
+    pub fn run_by_channel<T: Lane>(
+        &self,
+        src: &[T],
+        weights: &[T],
+        bias: &[T],
+        out: &mut Fresh<'_, T>,
+    ) -> Result<()> {
+        let (window, channels, mut starts) =
+            (self.window, self.groups, list::with_capacity(self.window.outputs())?);
         window.for_each_start(|place| starts.push(place * channels));
         let offsets = list::collect(window.offsets().map(|it| Ok(it * channels)))?;
         let zeros = vec![T::ZERO; if bias.is_empty() { channels } else { 0 }];
         let (bias, count) = (if bias.is_empty() { &zeros } else { bias }, (4096 / channels).max(1));
-        out.for_each_chunk((count * channels, count * channels * offsets.len()), || (), |chunk, out, ()| {
-            let (mut image, mut position) = (chunk * count / starts.len(), chunk * count % starts.len());
-            vectorized(#[inline(always)] || {
-                for out in out.chunks_exact_mut(channels) {
-                    let src = &src[image * window.padded_inputs() * channels + starts[position]..];
-                    let done = weigh::<T, 64>(0, [src, weights, bias], &offsets, out);
-                    let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
-                    let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
-                    weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
-                    (image, position) = if position + 1 == starts.len() { (image + 1, 0) } else { (image, position + 1) };
-                }
-            });
-        });
+        out.for_each_chunk(
+            (count * channels, count * channels * offsets.len()),
+            || (),
+            |chunk, out, ()| {
+                let (mut image, mut position) =
+                    (chunk * count / starts.len(), chunk * count % starts.len());
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for out in out.chunks_exact_mut(channels) {
+                            let src = &src
+                                [image * window.padded_inputs() * channels + starts[position]..];
+                            let done = weigh::<T, 64>(0, [src, weights, bias], &offsets, out);
+                            let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
+                            let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
+                            weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
+                            (image, position) = if position + 1 == starts.len() {
+                                (image + 1, 0)
+                            } else {
+                                (image, position + 1)
+                            };
+                        }
+                    },
+                );
+            },
+        );
         Ok(())
     }
 
@@ -95,35 +127,66 @@ impl Convolution {
         let Self { window, groups, inputs, outputs } = *self;
         let (taps, positions, plane) = (window.taps(), window.outputs(), window.inputs());
         // Several channels at a time make a product tall enough to be fast.
-        let together = (1..=inputs.min(96usize.div_ceil(taps))).rev().find(|it| inputs % it == 0).unwrap_or(1);
+        let together =
+            (1..=inputs.min(96usize.div_ceil(taps))).rev().find(|it| inputs % it == 0).unwrap_or(1);
         let (height, step) = (together * taps, ((1 << 16) / (together * taps)).max(16));
         let scratch = || (Scratch::default(), Scratch::default());
-        out.for_each_chunk((together * plane, height.saturating_mul(positions * outputs)), scratch, |chunk, out, (for_spread, scratch)| {
-            let (index, channel) = (chunk * together / inputs, chunk * together % (groups * inputs));
-            out.chunks_exact_mut(plane).zip(bias.iter().skip(channel)).for_each(|(out, &bias)| out.fill(bias));
-            let src = Matrix::row_major(&src[index * outputs * positions..], outputs, positions);
-            let weights = Left::of(Matrix::row_major(&weights[channel * taps * outputs..], height, outputs));
-            for block in (0..positions).step_by(step).map(|start| start..positions.min(start + step)) {
-                let spread = for_spread.room::<T>(height * block.len());
-                on_this_thread(spread, block.len(), &Product::of(weights, Right::Plain(src.columns(block.clone()))), scratch);
-                for (row, values) in spread.chunks_exact(block.len()).enumerate() {
-                    window.for_each_run(row % taps, block.clone(), |run, place| {
-                        let sums = out[row / taps * plane + place..].iter_mut().step_by(window.step());
-                        sums.zip(&values[run.start - block.start..run.end - block.start]).for_each(|(sum, &it)| *sum = sum.plus(it));
-                    });
+        out.for_each_chunk(
+            (together * plane, height.saturating_mul(positions * outputs)),
+            scratch,
+            |chunk, out, (for_spread, scratch)| {
+                let (index, channel) =
+                    (chunk * together / inputs, chunk * together % (groups * inputs));
+                out.chunks_exact_mut(plane)
+                    .zip(bias.iter().skip(channel))
+                    .for_each(|(out, &bias)| out.fill(bias));
+                let src =
+                    Matrix::row_major(&src[index * outputs * positions..], outputs, positions);
+                let weights = Left::of(Matrix::row_major(
+                    &weights[channel * taps * outputs..],
+                    height,
+                    outputs,
+                ));
+                for block in
+                    (0..positions).step_by(step).map(|start| start..positions.min(start + step))
+                {
+                    let spread = for_spread.room::<T>(height * block.len());
+                    on_this_thread(
+                        spread,
+                        block.len(),
+                        &Product::of(weights, Right::Plain(src.columns(block.clone()))),
+                        scratch,
+                    );
+                    for (row, values) in spread.chunks_exact(block.len()).enumerate() {
+                        window.for_each_run(row % taps, block.clone(), |run, place| {
+                            let sums =
+                                out[row / taps * plane + place..].iter_mut().step_by(window.step());
+                            sums.zip(&values[run.start - block.start..run.end - block.start])
+                                .for_each(|(sum, &it)| *sum = sum.plus(it));
+                        });
+                    }
                 }
-            }
-        });
+            },
+        );
     }
 }
 
 /// Writes the channels of one position from `first` on, `N` at a time, and returns where it stopped.
 #[inline(always)]
-fn weigh<T: Lane, const N: usize>(mut first: usize, [src, weights, bias]: [&[T]; 3], offsets: &[usize], out: &mut [T]) -> usize {
+fn weigh<T: Lane, const N: usize>(
+    mut first: usize,
+    [src, weights, bias]: [&[T]; 3],
+    offsets: &[usize],
+    out: &mut [T],
+) -> usize {
     while first + N <= out.len() {
-        let mut sums: [T; N] = std::array::from_fn(#[inline(always)] |it| bias[first..first + N][it]);
+        let mut sums: [T; N] = std::array::from_fn(
+            #[inline(always)]
+            |it| bias[first..first + N][it],
+        );
         for (tap, offset) in offsets.iter().enumerate() {
-            let (values, weights) = (&src[offset + first..][..N], &weights[tap * out.len() + first..][..N]);
+            let (values, weights) =
+                (&src[offset + first..][..N], &weights[tap * out.len() + first..][..N]);
             for lane in 0..N {
                 sums[lane] = sums[lane].plus(values[lane].times(weights[lane]));
             }

@@ -100,7 +100,10 @@ pub fn times_i(z: Complex64, sign: f64) -> Complex64 {
 
 pub fn complex_exp_m1(z: Complex64) -> Complex64 {
     let half_sine = (z.im / 2.0).sin();
-    Complex64::new(z.re.exp_m1() * z.im.cos() - 2.0 * half_sine * half_sine, z.re.exp() * z.im.sin())
+    Complex64::new(
+        z.re.exp_m1() * z.im.cos() - 2.0 * half_sine * half_sine,
+        z.re.exp() * z.im.sin(),
+    )
 }
 
 pub fn complex_ln_1p(z: Complex64) -> Complex64 {
@@ -133,4 +136,9 @@ pub fn complex_asin(z: Complex64) -> Complex64 {
 pub fn complex_acos(z: Complex64) -> Complex64 {
     let [minus, plus] = roots_beside_one(z);
     Complex64::new(2.0 * minus.re.atan2(plus.re), (plus.conj() * minus).im.asinh())
+}
+
+pub fn complex_log_add_exp(a: Complex64, b: Complex64) -> Complex64 {
+    let (small, large) = if a.re < b.re { (a, b) } else { (b, a) };
+    if small.re == f64::NEG_INFINITY { large } else { large + complex_ln_1p((small - large).exp()) }
 }

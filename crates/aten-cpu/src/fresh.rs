@@ -59,11 +59,13 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
             return;
         }
         let count = len.div_ceil(width);
-        let (threads, shared) = (threads_for(count.saturating_mul(cost)), Disjoint::new(self.elements));
+        let (threads, shared) =
+            (threads_for(count.saturating_mul(cost)), Disjoint::new(self.elements));
         for_each_range(threads, count, count.div_ceil(4 * threads), &|range| {
             let mut scratch = scratch();
             for index in range {
-                let (first, len) = (shared.at(index * width).cast::<T>(), width.min(len - index * width));
+                let (first, len) =
+                    (shared.at(index * width).cast::<T>(), width.min(len - index * width));
                 // SAFETY: each index is given once, and its chunk is inside the slice and initialised.
                 let chunk = unsafe {
                     if !is_written {

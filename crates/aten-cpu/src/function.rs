@@ -106,7 +106,7 @@ functions! {
     Heaviside(a, b) [if a == T::ZERO { b } else { truth(a > T::ZERO) }] [if a == 0 { b } else { truth(a > 0) }] [];
     Gcd(a, b) [] [common_divisor(a, b)] [];
     Lcm(a, b) [] [a.checked_div(common_divisor(a, b)).unwrap_or(0).times(b)] [];
-    LogAddExp(a, b) [log_add_exp(a, b)] [] [];
+    LogAddExp(a, b) [log_add_exp(a, b)] [] [complex_log_add_exp(a, b)];
     LogAddExp2(a, b) [log_add_exp(a * T::of(LN_2), b * T::of(LN_2)) / T::of(LN_2)] [] [];
     Xlogy(a, b) [if a == T::ZERO && !b.is_nan() { T::ZERO } else { a * b.ln() }] [] [];
     Ldexp(a, b) [T::of(libm::ldexp(a.cast(), b.cast::<f64>() as i32))] [] [];
@@ -182,7 +182,7 @@ functions! {
     Relu(a) [a.larger(T::ZERO)] [a.max(0)] [];
     Sigmoid(a) [a.sigmoid()] [] [(T::ONE + (-a).exp()).finv()];
     LogSigmoid(a) [a.smaller(T::ZERO) - (-a.abs()).exponential().ln_1p()] [] [];
-    Silu(a) [a / (T::ONE + (-a).exponential())] [] [];
+    Silu(a) [a / (T::ONE + (-a).exponential())] [] [a.fdiv(T::ONE + (-a).exp())];
     Gelu(a) [a * T::of(0.5) * (T::ONE + (a * T::of(FRAC_1_SQRT_2)).error_function())] [] [];
     GeluTanh(a) [a * (T::of(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (a + T::of(0.044715) * a * a * a)).sigmoid()] [] [];
     Mish(a) [a * a.exponential().ln_1p().hyperbolic_tangent()] [] [];

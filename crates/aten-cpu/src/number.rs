@@ -1,7 +1,9 @@
 //! What one element of each castable dtype becomes in every other. Nothing here branches in a way
 //! that keeps a loop from vectorising.
 
-use c10_core::{Complex32, Complex64, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Scalar, ScalarType, bf16, f16};
+use c10_core::{
+    Complex32, Complex64, F8E4M3Fn, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, Scalar, ScalarType, bf16, f16,
+};
 
 /// An element of a castable dtype, for which every bit pattern is a value.
 pub trait Number: Copy + 'static {

@@ -58,7 +58,13 @@ pub fn is_defined(function: Function, lane: ScalarType) -> bool {
 ///
 /// # Errors
 /// A function is not [defined](is_defined), a dtype has no casts, or the program is not sound.
-pub unsafe fn run(program: &[Step], lane: ScalarType, plan: &LoopPlan, dst: Dst, sources: &[Src]) -> Result<()> {
+pub unsafe fn run(
+    program: &[Step],
+    lane: ScalarType,
+    plan: &LoopPlan,
+    dst: Dst,
+    sources: &[Src],
+) -> Result<()> {
     // SAFETY: each gets the buffers for which the caller vouches.
     unsafe {
         match lane {
@@ -93,31 +99,49 @@ struct Job<'a, T> {
 #[repr(align(64))]
 struct Line(#[expect(dead_code, reason = "it is room")] [u8; 64]);
 
-unsafe fn run_in<T: Lane>(program: &[Step], plan: &LoopPlan, dst: Dst, sources: &[Src]) -> Result<()> {
+unsafe fn run_in<T: Lane>(
+    program: &[Step],
+    plan: &LoopPlan,
+    dst: Dst,
+    sources: &[Src],
+) -> Result<()> {
     let ends = |dtype| with_number!(dtype, S => Ok((load::<S, T> as Load<T>, store::<T, S> as Store<T>)), _ => bail!(Dtype, "{dtype} has no arithmetic"));
-    let is_sound = matches!(program.last(), Some(Step::Apply(..))) && program.len() <= MOST_REGISTERS && sources.len() <= MOST_SOURCES;
+    let is_sound = matches!(program.last(), Some(Step::Apply(..)))
+        && program.len() <= MOST_REGISTERS
+        && sources.len() <= MOST_SOURCES;
     ensure!(is_sound, InvalidArgument, "a pointwise program is too long, or has no last step");
     let is_direct = dst.dtype == T::DTYPE
         && plan.loops()[0].strides[0] == 1
         && dst.start.cast::<T>().is_aligned()
         && sources.iter().all(|src| src.start != dst.start.cast_const());
-    let mut job = Job { plan, registers: SmallVec::new(), dst, store: ends(dst.dtype)?.1, is_direct };
+    let mut job =
+        Job { plan, registers: SmallVec::new(), dst, store: ends(dst.dtype)?.1, is_direct };
     let (mut sources, mut cost) = (sources.iter().zip(1..), 0);
     for (index, step) in program.iter().enumerate() {
-        job.registers.push(match (*step, matches!(step, Step::Source).then(|| sources.next()).flatten()) {
-            (_, Some((&src, operand))) => Register::Source(operand, src, ends(src.dtype)?.0),
-            (Step::Number(number), _) => Register::Number(crate::number::from_scalar(number)),
-            (Step::Apply(function, operands), _) if operands[..function.arity()].iter().all(|&it| usize::from(it) < index) => {
-                let Some(tile) = T::tile(function) else { bail!(Dtype, "it is not defined for {}", T::DTYPE) };
-                cost += if function.is_costly() { 4 } else { 1 };
-                Register::Apply(tile, operands, function.arity())
-            }
-            _ => bail!(InvalidArgument, "a pointwise program reads what it does not have"),
-        });
+        job.registers.push(
+            match (*step, matches!(step, Step::Source).then(|| sources.next()).flatten()) {
+                (_, Some((&src, operand))) => Register::Source(operand, src, ends(src.dtype)?.0),
+                (Step::Number(number), _) => Register::Number(crate::number::from_scalar(number)),
+                (Step::Apply(function, operands), _)
+                    if operands[..function.arity()].iter().all(|&it| usize::from(it) < index) =>
+                {
+                    let Some(tile) = T::tile(function) else {
+                        bail!(Dtype, "it is not defined for {}", T::DTYPE)
+                    };
+                    cost += if function.is_costly() { 4 } else { 1 };
+                    Register::Apply(tile, operands, function.arity())
+                }
+                _ => bail!(InvalidArgument, "a pointwise program reads what it does not have"),
+            },
+        );
     }
     let count = plan.numel() as usize;
     let threads = threads_for(count.saturating_mul(cost));
-    let grain = if threads == 1 { count } else { count.div_ceil(4 * threads).next_multiple_of(LONGEST_TILE) };
+    let grain = if threads == 1 {
+        count
+    } else {
+        count.div_ceil(4 * threads).next_multiple_of(LONGEST_TILE)
+    };
     // SAFETY: the caller vouches for the plan's positions, and the ranges share none of the destination's.
     for_each_range(threads, count, grain, &|range| unsafe { job.run(range) });
     Ok(())
@@ -127,15 +151,24 @@ impl<T: Lane> Job<'_, T> {
     unsafe fn run(&self, elements: Range<usize>) {
         let (inner, registers) = (self.plan.loops()[0], &self.registers[..]);
         let (row, stride) = (inner.size as usize, |operand: usize| inner.strides[operand] as usize);
-        let is_constant = |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
+        let is_constant =
+            |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
 
         let mut scratch = [MaybeUninit::<Line>::uninit(); SCRATCH_LINES];
-        let room = LONGEST_TILE.min(SCRATCH_LINES / registers.len().next_power_of_two() * size_of::<Line>() / size_of::<T>());
+        let room = LONGEST_TILE.min(
+            SCRATCH_LINES / registers.len().next_power_of_two() * size_of::<Line>()
+                / size_of::<T>(),
+        );
         let scratch = scratch.as_mut_ptr().cast::<MaybeUninit<T>>();
         // SAFETY: each register has its own part of the scratch, and only one slice of it lives at a time.
-        let tile_of = |register: usize, part: Range<usize>| unsafe { std::slice::from_raw_parts_mut(scratch.add(register * room + part.start), part.len()) };
+        let tile_of = |register: usize, part: Range<usize>| unsafe {
+            std::slice::from_raw_parts_mut(scratch.add(register * room + part.start), part.len())
+        };
 
-        let (mut rows, mut column) = (self.plan.rows_from(elements.start as i64), if elements.start == 0 { 0 } else { elements.start % row });
+        let (mut rows, mut column) = (
+            self.plan.rows_from(elements.start as i64),
+            if elements.start == 0 { 0 } else { elements.start % row },
+        );
         let mut values = [std::ptr::null::<T>(); MOST_REGISTERS];
         let mut runs = SmallVec::<[_; 4]>::new();
         let mut start = elements.start;
@@ -151,30 +184,57 @@ impl<T: Lane> Job<'_, T> {
                     rows.step();
                 }
             }
-            let place = |run: usize, operand: usize, dtype: ScalarType| (runs[run].1[operand] as usize + runs[run].2 * stride(operand)) * dtype.item_size();
-            let (is_first, is_direct) = (start == elements.start, self.is_direct && runs.len() == 1);
+            let place = |run: usize, operand: usize, dtype: ScalarType| {
+                (runs[run].1[operand] as usize + runs[run].2 * stride(operand)) * dtype.item_size()
+            };
+            let (is_first, is_direct) =
+                (start == elements.start, self.is_direct && runs.len() == 1);
             for (index, register) in registers.iter().enumerate() {
                 let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
                 // SAFETY: the plan's positions are valid. A step reads `len` values that earlier ones have
                 // found or written, and the destination is written directly only if no source is there.
                 unsafe {
                     match *register {
-                        Register::Number(number) if is_first => tile_of(index, 0..most).fill(MaybeUninit::new(number)),
+                        Register::Number(number) if is_first => {
+                            tile_of(index, 0..most).fill(MaybeUninit::new(number))
+                        }
                         Register::Number(_) => {}
                         Register::Source(operand, src, load) => {
                             let at = |run: usize| src.start.add(place(run, operand, src.dtype));
-                            if runs.len() == 1 && stride(operand) == 1 && src.dtype == T::DTYPE && at(0).cast::<T>().is_aligned() {
+                            if runs.len() == 1
+                                && stride(operand) == 1
+                                && src.dtype == T::DTYPE
+                                && at(0).cast::<T>().is_aligned()
+                            {
                                 found = at(0).cast();
                             } else if !is_constant(operand) {
-                                (0..runs.len()).for_each(|run| load(at(run), stride(operand), tile_of(index, runs[run].0.clone())));
+                                (0..runs.len()).for_each(|run| {
+                                    load(
+                                        at(run),
+                                        stride(operand),
+                                        tile_of(index, runs[run].0.clone()),
+                                    )
+                                });
                             } else if is_first {
                                 load(at(0), 0, tile_of(index, 0..most));
                             }
                         }
                         Register::Apply(tile, operands, arity) => {
-                            let operands = [0, 1, 2, 3].map(|it| if it < arity { std::slice::from_raw_parts(values[usize::from(operands[it])], len) } else { &[] });
+                            let operands = [0, 1, 2, 3].map(|it| {
+                                if it < arity {
+                                    std::slice::from_raw_parts(
+                                        values[usize::from(operands[it])],
+                                        len,
+                                    )
+                                } else {
+                                    &[]
+                                }
+                            });
                             let out = match is_direct && index + 1 == registers.len() {
-                                true => std::slice::from_raw_parts_mut(self.dst.start.add(place(0, 0, T::DTYPE)).cast(), len),
+                                true => std::slice::from_raw_parts_mut(
+                                    self.dst.start.add(place(0, 0, T::DTYPE)).cast(),
+                                    len,
+                                ),
                                 false => tile_of(index, 0..len),
                             };
                             tile(out, &operands[..arity]);
@@ -186,8 +246,15 @@ impl<T: Lane> Job<'_, T> {
             for (run, (part, ..)) in runs.iter().enumerate().filter(|_| !is_direct) {
                 // SAFETY: the last step has written its tile, and these positions are this thread's.
                 unsafe {
-                    let result = std::slice::from_raw_parts(values[registers.len() - 1].add(part.start), part.len());
-                    (self.store)(self.dst.start.add(place(run, 0, self.dst.dtype)), stride(0), result);
+                    let result = std::slice::from_raw_parts(
+                        values[registers.len() - 1].add(part.start),
+                        part.len(),
+                    );
+                    (self.store)(
+                        self.dst.start.add(place(run, 0, self.dst.dtype)),
+                        stride(0),
+                        result,
+                    );
                 }
             }
             start += len;
@@ -207,12 +274,17 @@ unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut
     unsafe {
         match stride {
             0 => tile.fill(MaybeUninit::new(first.read_unaligned().cast())),
-            1 => casting::<S, T>(#[inline(always)] || {
-                for (index, it) in tile.iter_mut().enumerate() {
-                    it.write(first.add(index).read_unaligned().cast());
-                }
+            1 => casting::<S, T>(
+                #[inline(always)]
+                || {
+                    for (index, it) in tile.iter_mut().enumerate() {
+                        it.write(first.add(index).read_unaligned().cast());
+                    }
+                },
+            ),
+            _ => tile.iter_mut().enumerate().for_each(|(index, it)| {
+                _ = it.write(first.add(index * stride).read_unaligned().cast())
             }),
-            _ => tile.iter_mut().enumerate().for_each(|(index, it)| _ = it.write(first.add(index * stride).read_unaligned().cast())),
         }
     }
 }
@@ -222,12 +294,18 @@ unsafe fn store<T: Number, S: Number>(first: *mut u8, stride: usize, tile: &[T])
     // SAFETY: the caller may write an element at each of the tile's positions.
     unsafe {
         match stride {
-            1 => casting::<S, T>(#[inline(always)] || {
-                for (index, it) in tile.iter().enumerate() {
-                    first.add(index).write_unaligned(it.cast());
-                }
-            }),
-            _ => tile.iter().enumerate().for_each(|(index, it)| first.add(index * stride).write_unaligned(it.cast())),
+            1 => casting::<S, T>(
+                #[inline(always)]
+                || {
+                    for (index, it) in tile.iter().enumerate() {
+                        first.add(index).write_unaligned(it.cast());
+                    }
+                },
+            ),
+            _ => tile
+                .iter()
+                .enumerate()
+                .for_each(|(index, it)| first.add(index * stride).write_unaligned(it.cast())),
         }
     }
 }

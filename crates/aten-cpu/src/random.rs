@@ -47,14 +47,16 @@ impl Stream {
     /// A normal number.
     pub fn normal(&mut self) -> f64 {
         self.spare.take().unwrap_or_else(|| {
-            let (angle, radius) = (TAU * self.uniform(53), (-2.0 * (-self.uniform(53)).ln_1p()).sqrt());
+            let (angle, radius) =
+                (TAU * self.uniform(53), (-2.0 * (-self.uniform(53)).ln_1p()).sqrt());
             self.spare = Some(radius * angle.sin());
             radius * angle.cos()
         })
     }
 
-    /// Normal numbers, made in blocks of 16 if there are that many.
-    pub fn fill_normal<T: Real>(&mut self, [mean, std]: [f64; 2], out: &mut [T]) {
+    /// Normal numbers, made in blocks of 16 if there are that many. For a result that `is_narrow`,
+    /// nothing is drawn for a last block that is not whole before the last 16 are.
+    pub fn fill_normal<T: Real>(&mut self, [mean, std]: [f64; 2], is_narrow: bool, out: &mut [T]) {
         let digits = if size_of::<T>() == 8 { 53 } else { 24 };
         let Some(last) = out.len().checked_sub(16) else {
             return out.fill_with(|| T::of(self.normal() * std + mean));
@@ -63,10 +65,12 @@ impl Stream {
             for index in 0..8 {
                 let radius = (T::of(-2.0) * (T::ONE - block[index]).ln()).sqrt();
                 let (sine, cosine) = (T::of(TAU) * block[index + 8]).sin_cos();
-                [block[index], block[index + 8]] = [cosine, sine].map(|it| radius * it * T::of(std) + T::of(mean));
+                [block[index], block[index + 8]] =
+                    [cosine, sine].map(|it| radius * it * T::of(std) + T::of(mean));
             }
         };
-        out.fill_with(|| T::of(self.uniform(digits)));
+        let count = out.len() - if is_narrow { last % 16 } else { 0 };
+        out[..count].fill_with(|| T::of(self.uniform(digits)));
         out.chunks_exact_mut(16).for_each(transform);
         if last % 16 != 0 {
             out[last..].fill_with(|| T::of(self.uniform(digits)));

@@ -66,7 +66,8 @@ fn exponential_parts(x: f32) -> (f32, i32) {
     const ROUNDER: f32 = 12_582_912.0;
     // The first part has so few bits that its products with the integers here are exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const SERIES: [f32; 7] = [0.001_395_050_3, 0.008_368_902, 0.041_666_206, 0.166_665_18, 0.5, 1., 1.];
+    const SERIES: [f32; 7] =
+        [0.001_395_050_3, 0.008_368_902, 0.041_666_206, 0.166_665_18, 0.5, 1., 1.];
     let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let whole = rounded - ROUNDER;
     let rest = whole.mul_add(-LN_2[1], whole.mul_add(-LN_2[0], x));
@@ -111,7 +112,8 @@ impl Real for f32 {
 
     #[inline(always)]
     fn hyperbolic_tangent(self) -> Self {
-        const NEAR: [f32; 5] = [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
+        const NEAR: [f32; 5] =
+            [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
         let (size, square) = (self.abs(), self * self);
         let near = (size * square).mul_add(polynomial(square, NEAR), size);
         let far = 1.0 - 2.0 / (moderate_exponential(2.0 * at_most(size, 10.0)) + 1.0);
@@ -121,11 +123,23 @@ impl Real for f32 {
     #[inline(always)]
     fn error_function(self) -> Self {
         const NEAR: [f32; 7] = [
-            7.889_115e-5, -0.000_802_084, 0.005_189_535, -0.026_854_444, 0.112_836, -0.376_126_26, 0.128_379_17,
+            7.889_115e-5,
+            -0.000_802_084,
+            0.005_189_535,
+            -0.026_854_444,
+            0.112_836,
+            -0.376_126_26,
+            0.128_379_17,
         ];
         // The logarithm of `erfc`, from 1 to 4.
         const FAR: [f32; 7] = [
-            0.000_133_161_32, -0.001_602_842_6, 0.009_567_05, -0.041_304_12, -0.843_167_1, -2.638_962_7, -1.849_605_6,
+            0.000_133_161_32,
+            -0.001_602_842_6,
+            0.009_567_05,
+            -0.041_304_12,
+            -0.843_167_1,
+            -2.638_962_7,
+            -1.849_605_6,
         ];
         let size = at_most(self.abs(), 4.0);
         let near = size.mul_add(polynomial(size * size, NEAR), size);

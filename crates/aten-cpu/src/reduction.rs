@@ -78,22 +78,34 @@ pub(crate) fn of_row<T: Lane>(join: impl Join<T>, values: &[T], term: impl Fn(T)
 }
 
 /// Fills `out`, which is `[outer, inner]`.
-pub fn reduce<T: Lane>(join: impl Join<T>, src: &[T], [size, inner]: [usize; 2], out: &mut Fresh<'_, T>) {
+pub fn reduce<T: Lane>(
+    join: impl Join<T>,
+    src: &[T],
+    [size, inner]: [usize; 2],
+    out: &mut Fresh<'_, T>,
+) {
     if inner > 1 {
         return reduce_columns(join, src, [size, inner], out);
     }
     let sections = size.div_ceil(SECTION).max(1);
     let of_sections = |out: &mut Fresh<'_, T>| {
         let group = (4096 / size.max(1)).max(1);
-        out.for_each_chunk((group, group * size.min(SECTION)), || (), |chunk, out, ()| {
-            vectorized(#[inline(always)] || {
-                for (index, out) in (chunk * group..).zip(out) {
-                    let row = &src[index / sections * size..][..size];
-                    let section = &row[index % sections * SECTION..];
-                    *out = of_row(join, &section[..section.len().min(SECTION)], |it| it);
-                }
-            });
-        });
+        out.for_each_chunk(
+            (group, group * size.min(SECTION)),
+            || (),
+            |chunk, out, ()| {
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        for (index, out) in (chunk * group..).zip(out) {
+                            let row = &src[index / sections * size..][..size];
+                            let section = &row[index % sections * SECTION..];
+                            *out = of_row(join, &section[..section.len().min(SECTION)], |it| it);
+                        }
+                    },
+                );
+            },
+        );
     };
     if sections == 1 {
         return of_sections(out);
@@ -104,29 +116,63 @@ pub fn reduce<T: Lane>(join: impl Join<T>, src: &[T], [size, inner]: [usize; 2],
     reduce(join, parts.finish(), [sections, 1], out);
 }
 
-fn reduce_columns<T: Lane>(join: impl Join<T>, src: &[T], [size, inner]: [usize; 2], out: &mut Fresh<'_, T>) {
+fn reduce_columns<T: Lane>(
+    join: impl Join<T>,
+    src: &[T],
+    [size, inner]: [usize; 2],
+    out: &mut Fresh<'_, T>,
+) {
     /// How many rows are joined before their result is.
     const BAND: usize = 256;
     let bands = size.div_ceil(BAND).max(1);
     let of_bands = |out: &mut Fresh<'_, T>| {
         // Whole rows, unless there are too few of those to share.
         let width = if out.len() / inner < 8 && inner % STRIP == 0 { STRIP } else { inner };
-        out.for_each_chunk((width, width * size.min(BAND)), || (), |chunk, out, ()| {
-            let (index, column) = (chunk * width / inner, chunk * width % inner);
-            let rows = index % bands * BAND..size.min((index % bands + 1) * BAND);
-            let row = |row: usize| &src[(index / bands * size + row) * inner + column..][..width];
-            vectorized(#[inline(always)] || {
-                match rows.is_empty() {
-                    true => out.fill(join.neutral(T::ZERO)),
-                    false => out.copy_from_slice(row(rows.start)),
-                }
-                for values in rows.skip(1).map(row) {
-                    for (known, &value) in out.iter_mut().zip(values) {
-                        *known = join.of(*known, value);
-                    }
-                }
-            });
-        });
+        out.for_each_chunk(
+            (width, width * size.min(BAND)),
+            || (),
+            |chunk, out, ()| {
+                let (index, column) = (chunk * width / inner, chunk * width % inner);
+                let rows = index % bands * BAND..size.min((index % bands + 1) * BAND);
+                let row =
+                    |row: usize| &src[(index / bands * size + row) * inner + column..][..width];
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        match rows.is_empty() {
+                            true => out.fill(join.neutral(T::ZERO)),
+                            false => out.copy_from_slice(row(rows.start)),
+                        }
+                        // Eight rows are joined in pairs first, which keeps digits and saves stores.
+                        let singles = rows.end - rows.len().saturating_sub(1) % 8..rows.end;
+                        for first in (rows.start + 1..singles.start).step_by(8) {
+                            let (rows, out) = (
+                                std::array::from_fn::<_, 8, _>(
+                                    #[inline(always)]
+                                    |it| row(first + it),
+                                ),
+                                &mut out[..width],
+                            );
+                            for column in 0..width {
+                                let pair = {
+                                    #[inline(always)]
+                                    |it: usize| join.of(rows[it][column], rows[it + 1][column])
+                                };
+                                out[column] = join.of(
+                                    out[column],
+                                    join.of(join.of(pair(0), pair(2)), join.of(pair(4), pair(6))),
+                                );
+                            }
+                        }
+                        for values in singles.map(row) {
+                            for (known, &value) in out.iter_mut().zip(values) {
+                                *known = join.of(*known, value);
+                            }
+                        }
+                    },
+                );
+            },
+        );
     };
     if bands == 1 {
         return of_bands(out);
@@ -138,12 +184,21 @@ fn reduce_columns<T: Lane>(join: impl Join<T>, src: &[T], [size, inner]: [usize;
 }
 
 /// Gives each element of `out` the join of its own value in `src` with those before it.
-pub fn scan<T: Lane>(join: impl Join<T>, src: &[T], [size, inner]: [usize; 2], out: &mut Fresh<'_, T>) {
+pub fn scan<T: Lane>(
+    join: impl Join<T>,
+    src: &[T],
+    [size, inner]: [usize; 2],
+    out: &mut Fresh<'_, T>,
+) {
     let width = size * inner;
-    out.for_each_chunk((width, 4 * width), || (), |outer, out, ()| {
-        out.copy_from_slice(&src[outer * width..][..width]);
-        (inner..width).for_each(|index| out[index] = join.of(out[index - inner], out[index]));
-    });
+    out.for_each_chunk(
+        (width, 4 * width),
+        || (),
+        |outer, out, ()| {
+            out.copy_from_slice(&src[outer * width..][..width]);
+            (inner..width).for_each(|index| out[index] = join.of(out[index - inner], out[index]));
+        },
+    );
 }
 
 /// Joins each row of `src` into the row of `out` that `targets` names, in order. It stops at the
@@ -169,14 +224,18 @@ pub fn join_into<T: Lane>(
 #[inline(always)]
 pub(crate) fn dots<T: Lane>(values: &[T], others: [&[T]; 4]) -> [T; 4] {
     let (groups, rest) = values.as_chunks::<16>();
-    let theirs = others.map(#[inline(always)] |it| &it.as_chunks::<16>().0[..groups.len()]);
+    let theirs = others.map(
+        #[inline(always)]
+        |it| &it.as_chunks::<16>().0[..groups.len()],
+    );
     let mut totals = [[T::ZERO; 16]; 4];
     for start in (0..groups.len()).step_by(256) {
         let mut sums = [[T::ZERO; 16]; 4];
         for index in start..groups.len().min(start + 256) {
             for other in 0..4 {
                 for lane in 0..16 {
-                    sums[other][lane] = sums[other][lane].plus(groups[index][lane].times(theirs[other][index][lane]));
+                    sums[other][lane] = sums[other][lane]
+                        .plus(groups[index][lane].times(theirs[other][index][lane]));
                 }
             }
         }
@@ -184,8 +243,13 @@ pub(crate) fn dots<T: Lane>(values: &[T], others: [&[T]; 4]) -> [T; 4] {
             *total = total.plus(*sum);
         }
     }
-    std::array::from_fn(#[inline(always)] |other| {
-        let pairs = rest.iter().zip(&others[other][values.len() - rest.len()..]);
-        pairs.fold(crate::vector::halve(totals[other], T::plus), |sum, (&a, &b)| sum.plus(a.times(b)))
-    })
+    std::array::from_fn(
+        #[inline(always)]
+        |other| {
+            let pairs = rest.iter().zip(&others[other][values.len() - rest.len()..]);
+            pairs.fold(crate::vector::halve(totals[other], T::plus), |sum, (&a, &b)| {
+                sum.plus(a.times(b))
+            })
+        },
+    )
 }

@@ -12,9 +12,16 @@ fn map<T: Real>(
     cost: usize,
     work: impl Fn(&[T], &mut [T]) + Sync,
 ) {
-    out.for_each_chunk((out_width, width * cost), || (), |row, out, ()| {
-        vectorized(#[inline(always)] || work(&src[row * width..][..width], out));
-    });
+    out.for_each_chunk(
+        (out_width, width * cost),
+        || (),
+        |row, out, ()| {
+            vectorized(
+                #[inline(always)]
+                || work(&src[row * width..][..width], out),
+            );
+        },
+    );
 }
 
 /// Which softmax.
@@ -30,21 +37,29 @@ pub enum Softmax {
 
 /// The softmax of each row.
 pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<'_, T>) {
-    map((src, width), (out, width), 4, #[inline(always)] |row, out| {
-        let largest = of_row(Largest, row, |it| it);
-        if kind == Softmax::Safe && largest == T::neg_infinity() {
-            return;
-        }
-        for (out, &value) in out.iter_mut().zip(row) {
-            *out = (value - largest).decay();
-        }
-        let sum = of_row(Sum, out, |it| it);
-        let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
-        match kind {
-            Softmax::Log => out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest - log),
-            _ => out.iter_mut().for_each(|it| *it = *it * share),
-        }
-    });
+    map(
+        (src, width),
+        (out, width),
+        4,
+        #[inline(always)]
+        |row, out| {
+            let largest = of_row(Largest, row, |it| it);
+            if kind == Softmax::Safe && largest == T::neg_infinity() {
+                return;
+            }
+            for (out, &value) in out.iter_mut().zip(row) {
+                *out = (value - largest).decay();
+            }
+            let sum = of_row(Sum, out, |it| it);
+            let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
+            match kind {
+                Softmax::Log => {
+                    out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest - log)
+                }
+                _ => out.iter_mut().for_each(|it| *it = *it * share),
+            }
+        },
+    );
 }
 
 /// The mean, and the sum of the squared distances from it.
@@ -53,7 +68,8 @@ fn moments_of<T: Real>(row: &[T]) -> [T; 2] {
     let mean = of_row(Sum, row, |it| it) / T::of(row.len() as f64);
     [
         mean,
-        of_row(Sum, 
+        of_row(
+            Sum,
             row,
             #[inline(always)]
             |it| (it - mean) * (it - mean),
@@ -88,7 +104,15 @@ pub fn normalize<T: Real>(
         |row, out| {
             let [mean, squares] = match is_centered {
                 true => moments_of(row),
-                false => [T::ZERO, of_row(Sum, row, #[inline(always)] |it| it * it)],
+                false => [
+                    T::ZERO,
+                    of_row(
+                        Sum,
+                        row,
+                        #[inline(always)]
+                        |it| it * it,
+                    ),
+                ],
             };
             let scale = (squares / T::of(width as f64) + T::of(epsilon)).sqrt().recip();
             out.iter_mut().zip(row).for_each(|(out, &value)| *out = (value - mean) * scale);

@@ -19,7 +19,13 @@ pub(crate) fn instruction_set() -> InstructionSet {
     static KNOWN: AtomicU8 = AtomicU8::new(0);
     #[cold]
     fn learn() -> InstructionSet {
-        KNOWN.store(["avx2", "avx512"].iter().position(|&it| it == crate::copy::capability()).map_or(1, |it| it as u8 + 2), Relaxed);
+        KNOWN.store(
+            ["avx2", "avx512"]
+                .iter()
+                .position(|&it| it == crate::copy::capability())
+                .map_or(1, |it| it as u8 + 2),
+            Relaxed,
+        );
         instruction_set()
     }
     match KNOWN.load(Relaxed) {
@@ -93,7 +99,13 @@ pub(crate) fn fold<T: Copy>(
 /// Joins the halves of `values`, until one is left.
 #[inline(always)]
 pub(crate) fn halve<T: Copy>(values: [T; 16], join: impl Fn(T, T) -> T) -> T {
-    let values: [T; 8] = std::array::from_fn(#[inline(always)] |it| join(values[it], values[it + 8]));
-    let values: [T; 4] = std::array::from_fn(#[inline(always)] |it| join(values[it], values[it + 4]));
+    let values: [T; 8] = std::array::from_fn(
+        #[inline(always)]
+        |it| join(values[it], values[it + 8]),
+    );
+    let values: [T; 4] = std::array::from_fn(
+        #[inline(always)]
+        |it| join(values[it], values[it + 4]),
+    );
     join(join(values[0], values[2]), join(values[1], values[3]))
 }

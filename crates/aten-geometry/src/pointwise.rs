@@ -24,7 +24,9 @@ pub fn broadcast_sizes<'a>(operands: impl IntoIterator<Item = &'a [i64]>) -> Res
 /// They do not broadcast, or the result is too large.
 pub fn layout(operands: &[&Strided]) -> Result<Strided> {
     let sizes = broadcast_sizes(operands.iter().map(|it| it.sizes()))?;
-    let is_row_major = |it: &&Strided| is_contiguous(it.sizes(), it.strides(), MemoryFormat::Contiguous).unwrap_or(false);
+    let is_row_major = |it: &&Strided| {
+        is_contiguous(it.sizes(), it.strides(), MemoryFormat::Contiguous).unwrap_or(false)
+    };
     if operands.iter().all(is_row_major) {
         return Strided::contiguous(&sizes);
     }

@@ -77,7 +77,8 @@ impl Resize {
 
     fn taps_of(&self, filter: Filter, index: usize) -> Vec<(usize, f64)> {
         let (step, last) = (self.step(), self.input - 1);
-        let (start, middle) = (self.rounded(step * index as f64), self.rounded(step * (index as f64 + 0.5)));
+        let (start, middle) =
+            (self.rounded(step * index as f64), self.rounded(step * (index as f64 + 0.5)));
         let place = if self.align_corners { start } else { middle - 0.5 };
         let inside = |place: f64| (place as usize).min(last);
         match filter {
@@ -91,7 +92,9 @@ impl Resize {
             Filter::Cubic => {
                 let first = place.floor().min(last as f64);
                 let share = (place - first).clamp(0.0, 1.0);
-                [-1.0, 0.0, 1.0, 2.0].map(|it| (inside(first + it), cubic(-0.75, it - share))).to_vec()
+                [-1.0, 0.0, 1.0, 2.0]
+                    .map(|it| (inside(first + it), cubic(-0.75, it - share)))
+                    .to_vec()
             }
             Filter::SmoothLinear | Filter::SmoothCubic => {
                 let (is_linear, width) = (filter == Filter::SmoothLinear, step.max(1.0));
@@ -100,7 +103,8 @@ impl Resize {
                     distance if is_linear => (1.0 - distance.abs()).max(0.0),
                     distance => cubic(-0.5, distance),
                 };
-                let places = (middle - reach + 0.5) as usize..((middle + reach + 0.5) as usize).min(self.input);
+                let places = (middle - reach + 0.5) as usize
+                    ..((middle + reach + 0.5) as usize).min(self.input);
                 let total: f64 = places.clone().map(weight).sum();
                 places.map(|it| (it, if total == 0.0 { 0.0 } else { weight(it) / total })).collect()
             }
@@ -120,7 +124,9 @@ pub fn adaptive_window(input: usize, output: usize, index: usize) -> Range<usize
 /// Memory runs out.
 pub fn adaptive_average(input: usize, output: usize) -> Result<Taps> {
     let windows = (0..output).map(|index| adaptive_window(input, output, index));
-    list::collect(windows.map(|it| Ok(it.clone().map(|place| (place, 1.0 / it.len() as f64)).collect())))
+    list::collect(
+        windows.map(|it| Ok(it.clone().map(|place| (place, 1.0 / it.len() as f64)).collect())),
+    )
 }
 
 /// What the sum of a window is divided by.
@@ -143,7 +149,8 @@ pub fn average(slide: &Slide, divisor: Divisor) -> Result<Taps> {
     list::collect((0..slide.output).map(|index| {
         let start = index * slide.stride;
         let end = (start + slide.kernel).min(slide.input + 2 * slide.padding);
-        let places = start.saturating_sub(slide.padding)..end.saturating_sub(slide.padding).min(slide.input);
+        let places =
+            start.saturating_sub(slide.padding)..end.saturating_sub(slide.padding).min(slide.input);
         let count = match divisor {
             Divisor::One => 1,
             Divisor::Inputs => places.len(),

@@ -61,7 +61,11 @@ impl Slide {
     /// A list has another length.
     pub fn settings(count: usize, lists: [&[i64]; 4]) -> Result<Vec<[i64; 4]>> {
         for (list, name) in lists.iter().zip(["kernel_size", "stride", "padding", "dilation"]) {
-            ensure!(list.len() == 1 || list.len() == count, InvalidArgument, "`{name}` needs 1 or {count} values, and is {list:?}");
+            ensure!(
+                list.len() == 1 || list.len() == count,
+                InvalidArgument,
+                "`{name}` needs 1 or {count} values, and is {list:?}"
+            );
         }
         Ok((0..count).map(|dim| lists.map(|list| list[dim % list.len()])).collect())
     }
@@ -77,9 +81,15 @@ impl Slide {
             InvalidArgument,
             "the output padding {extra} must be below the stride or the dilation"
         );
-        let input = (i128::from(output) - 1) * stride - 2 * padding + dilation * (kernel - 1) + i128::from(extra) + 1;
+        let input = (i128::from(output) - 1) * stride - 2 * padding
+            + dilation * (kernel - 1)
+            + i128::from(extra)
+            + 1;
         ensure!(output > 0, Shape, "a size is zero");
-        Ok(Self { output: output as usize, ..Self::new(input.try_into().unwrap_or(-1), settings, false)? })
+        Ok(Self {
+            output: output as usize,
+            ..Self::new(input.try_into().unwrap_or(-1), settings, false)?
+        })
     }
 
     /// From the window's first element to its last.
@@ -121,9 +131,9 @@ impl Window {
         );
         let mut all = [Slide::NONE; 3];
         all[3 - slides.len()..].copy_from_slice(slides);
-        let largest = all
-            .iter()
-            .try_fold(1usize, |n, it| n.checked_mul((it.input + 2 * it.padding).max(it.output).max(it.kernel)));
+        let largest = all.iter().try_fold(1usize, |n, it| {
+            n.checked_mul((it.input + 2 * it.padding).max(it.output).max(it.kernel))
+        });
         ensure!(largest.is_some(), Overflow, "the window's sizes overflow");
         Ok(Self(all))
     }
@@ -161,7 +171,9 @@ impl Window {
     #[inline]
     pub fn for_each_start(&self, mut visit: impl FnMut(usize)) {
         let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
-        for row in (0..z.output).flat_map(|a| (0..y.output).map(move |b| a * z.stride * height + b * y.stride)) {
+        for row in (0..z.output)
+            .flat_map(|a| (0..y.output).map(move |b| a * z.stride * height + b * y.stride))
+        {
             (0..x.output).for_each(|it| visit(row * width + it * x.stride));
         }
     }
@@ -169,7 +181,9 @@ impl Window {
     /// The place of each of the window's elements, from that of its first.
     pub fn offsets(&self) -> impl Iterator<Item = usize> {
         let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
-        let rows = (0..z.kernel).flat_map(move |a| (0..y.kernel).map(move |b| a * z.dilation * height + b * y.dilation));
+        let rows = (0..z.kernel).flat_map(move |a| {
+            (0..y.kernel).map(move |b| a * z.dilation * height + b * y.dilation)
+        });
         rows.flat_map(move |row| (0..x.kernel).map(move |it| row * width + it * x.dilation))
     }
 

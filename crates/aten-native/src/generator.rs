@@ -41,12 +41,18 @@ impl Generator {
 
     /// Lends `draw` the current stream. It must call no operator.
     pub(crate) fn with_current<R>(draw: impl FnOnce(&mut Stream) -> R) -> R {
-        let current = modes::attached::<Self>().next().map_or_else(Self::of_process, |it| (*it).clone());
+        let current =
+            modes::attached::<Self>().next().map_or_else(Self::of_process, |it| (*it).clone());
         draw(&mut current.0.lock())
     }
 
     fn of_process() -> Self {
-        let unseeded = || Self::new(std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()));
+        let unseeded = || {
+            Self::new(std::hash::BuildHasher::hash_one(
+                &std::hash::RandomState::new(),
+                std::process::id(),
+            ))
+        };
         OF_PROCESS.lock().get_or_insert_with(unseeded).clone()
     }
 }

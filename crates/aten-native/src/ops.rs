@@ -92,6 +92,7 @@ operators! {
     }
     FLATTEN "flatten" for flatten(tensor: &TensorImpl, start_dim: i64, end_dim: i64) -> TensorImpl {
         Dense => views::flatten(tensor, start_dim, end_dim),
+        NestedTensor => nested::components::flatten(tensor, start_dim, end_dim),
     }
     UNFLATTEN "unflatten" for unflatten(tensor: &TensorImpl, dim: i64, sizes: &[SymInt]) -> TensorImpl {
         Dense => views::unflatten(tensor, dim, sizes),
@@ -201,6 +202,7 @@ operators! {
     }
     INDEX_SELECT "index_select" for index_select(tensor: &TensorImpl, dim: i64, index: &TensorImpl) -> TensorImpl {
         Dense => index::index_select(tensor, dim, index),
+        NestedTensor => nested::components::index_select(tensor, dim, index),
     }
     INDEX_COPY_ "index_copy_" for index_copy_(dst: &TensorImpl, dim: i64, index: &TensorImpl, src: &TensorImpl) -> () {
         Dense => index::index_copy_(dst, dim, index, src),

@@ -101,7 +101,11 @@ fn slice(range: impl RangeBounds<i64>, tensor: &Tensor, dim: &mut i64) -> Result
         Bound::Excluded(&end) => Some(end),
     };
     *dim += 1;
-    if tensor.is_nested() && (start, end) == (None, None) { Ok(tensor.clone()) } else { tensor.slice(*dim - 1, start, end, 1) }
+    if tensor.is_nested() && (start, end) == (None, None) {
+        Ok(tensor.clone())
+    } else {
+        tensor.slice(*dim - 1, start, end, 1)
+    }
 }
 
 macro_rules! subscripts {

@@ -57,10 +57,22 @@ impl Scratch {
         // What lies beside the last columns is multiplied too, and a subnormal number there would be slow.
         room[whole * panel * depth..].fill(T::ZERO);
         let [down, across] = matrix.strides;
-        for (first, count, width) in [(0, whole, panel), (whole, 1, rest)].into_iter().filter(|it| it.1 * it.2 * depth > 0) {
-            let layout = |strides: [usize; 3]| Strided::new(&[count, depth, width].map(|it| it as i64), &strides.map(|it| it as i64), (first * strides[0]) as i64);
-            let plan = layout([depth * panel, panel, 1]).and_then(|to| CopyPlan::new(&to, &layout([panel * across, down, across])?));
-            let (dst, src) = (Dst::new(room.as_mut_ptr().cast(), T::DTYPE), Src::new(matrix.data.as_ptr().cast(), T::DTYPE));
+        for (first, count, width) in
+            [(0, whole, panel), (whole, 1, rest)].into_iter().filter(|it| it.1 * it.2 * depth > 0)
+        {
+            let layout = |strides: [usize; 3]| {
+                Strided::new(
+                    &[count, depth, width].map(|it| it as i64),
+                    &strides.map(|it| it as i64),
+                    (first * strides[0]) as i64,
+                )
+            };
+            let plan = layout([depth * panel, panel, 1])
+                .and_then(|to| CopyPlan::new(&to, &layout([panel * across, down, across])?));
+            let (dst, src) = (
+                Dst::new(room.as_mut_ptr().cast(), T::DTYPE),
+                Src::new(matrix.data.as_ptr().cast(), T::DTYPE),
+            );
             // SAFETY: the layouts are parts of the room and of the matrix, which are apart.
             unsafe { raw::copy_on_this_thread(&plan.expect("both lie in slices"), dst, src) };
         }
@@ -68,12 +80,26 @@ impl Scratch {
     }
 
     /// Rows `depth` of some panels of narrow elements.
-    fn widened<T: Lane, S: Number>(&mut self, elements: &[S], full_depth: usize, panels: Range<usize>, depth: Range<usize>) -> &[T] {
+    fn widened<T: Lane, S: Number>(
+        &mut self,
+        elements: &[S],
+        full_depth: usize,
+        panels: Range<usize>,
+        depth: Range<usize>,
+    ) -> &[T] {
         let width = T::kernels().panel;
         let room = self.room::<T>(panels.len() * depth.len() * width);
         for (panel, room) in panels.zip(room.chunks_exact_mut((depth.len() * width).max(1))) {
             let narrow = &elements[(panel * full_depth + depth.start) * width..][..room.len()];
-            vectorized(#[inline(always)] || room.iter_mut().zip(narrow).for_each(#[inline(always)] |(wide, it)| *wide = it.cast()));
+            vectorized(
+                #[inline(always)]
+                || {
+                    room.iter_mut().zip(narrow).for_each(
+                        #[inline(always)]
+                        |(wide, it)| *wide = it.cast(),
+                    )
+                },
+            );
         }
         room
     }
@@ -101,17 +127,28 @@ struct Panels {
 ///
 /// # Panics
 /// An operand does not have them, or the factors differ in depth.
-pub(crate) unsafe fn write<T: Lane>(product: &Product<'_, T>, (rows, columns): (Range<usize>, Range<usize>), (out, stride): (*mut T, usize), scratch: &mut Scratch) {
+pub(crate) unsafe fn write<T: Lane>(
+    product: &Product<'_, T>,
+    (rows, columns): (Range<usize>, Range<usize>),
+    (out, stride): (*mut T, usize),
+    scratch: &mut Scratch,
+) {
     let (Product { left, right, bias, addend, activation }, kernels) = (product, T::kernels());
-    let covers = |it: &Matrix<'_, T>| rows.end <= it.sizes[0] && columns.end <= it.sizes[1] && it.strides[1] <= 1;
+    let covers = |it: &Matrix<'_, T>| {
+        rows.end <= it.sizes[0] && columns.end <= it.sizes[1] && it.strides[1] <= 1
+    };
     assert!(rows.end <= left.rows && columns.start % kernels.panel == 0);
     assert!(bias.iter().all(covers) && addend.iter().all(|it| covers(it) && it.has_dense_rows()));
     match *right {
         Right::Plain(it) => assert!(it.sizes[0] == left.depth() && columns.end <= it.sizes[1]),
-        Right::Packed(it, depth) => assert!(left.depth() <= depth && columns.end.next_multiple_of(kernels.panel) * depth <= it.raw().2),
+        Right::Packed(it, depth) => assert!(
+            left.depth() <= depth
+                && columns.end.next_multiple_of(kernels.panel) * depth <= it.raw().2
+        ),
     }
     let activation = activation.filter(|&it| it != Function::Relu).and_then(T::tile);
-    if let (Right::Plain(right), [0], None, None) = (right, left.offsets, addend, product.activation)
+    if let (Right::Plain(right), [0], None, None) =
+        (right, left.offsets, addend, product.activation)
         && left.rows <= FEW_ROWS
         && right.strides[0] == 1
         && right.sizes[0] > 1
@@ -122,10 +159,15 @@ pub(crate) unsafe fn write<T: Lane>(product: &Product<'_, T>, (rows, columns): (
 
     // A block of the depth is some whole runs, or a part of one.
     let (runs, parts) = ((DEPTH / left.run.max(1)).max(1), left.run.div_ceil(DEPTH).max(1));
-    let (runs, part) = (left.offsets.len().div_ceil(left.offsets.len().div_ceil(runs)), left.run.div_ceil(parts));
+    let (runs, part) =
+        (left.offsets.len().div_ceil(left.offsets.len().div_ceil(runs)), left.run.div_ceil(parts));
     for strip in columns.clone().step_by(STRIP).map(|start| start..columns.end.min(start + STRIP)) {
         let mut done = 0;
-        for (offsets, skip) in left.offsets.chunks(runs).flat_map(|offsets| (0..parts).map(move |it| (offsets, it * part))) {
+        for (offsets, skip) in left
+            .offsets
+            .chunks(runs)
+            .flat_map(|offsets| (0..parts).map(move |it| (offsets, it * part)))
+        {
             let run = part.min(left.run - skip);
             let depth = done..done + offsets.len() * run;
             let (is_first, is_last) = (done == 0, depth.end == left.depth());
@@ -137,14 +179,34 @@ pub(crate) unsafe fn write<T: Lane>(product: &Product<'_, T>, (rows, columns): (
             let count = rows.len().div_ceil(ROWS);
             let (least, longer) = (rows.len() / count.max(1), rows.len() % count.max(1));
             for index in 0..count {
-                let (row, height) = (rows.start + index * least + index.min(longer), least + usize::from(index < longer));
-                let starts = std::array::from_fn(|it| left.data.as_ptr().wrapping_add(left.start(row + it.min(height - 1)) + skip));
+                let (row, height) = (
+                    rows.start + index * least + index.min(longer),
+                    least + usize::from(index < longer),
+                );
+                let starts = std::array::from_fn(|it| {
+                    left.data.as_ptr().wrapping_add(left.start(row + it.min(height - 1)) + skip)
+                });
                 for (number, column) in strip.clone().step_by(kernels.panel).enumerate() {
-                    let at = |it: Matrix<'_, T>| (it.data.as_ptr().wrapping_add(row * it.strides[0] + column * it.strides[1]), it.strides);
-                    let (out, right) = (out.wrapping_add(row * stride + column), panels.first.wrapping_add(number * panels.between));
+                    let at = |it: Matrix<'_, T>| {
+                        (
+                            it.data
+                                .as_ptr()
+                                .wrapping_add(row * it.strides[0] + column * it.strides[1]),
+                            it.strides,
+                        )
+                    };
+                    let (out, right) = (
+                        out.wrapping_add(row * stride + column),
+                        panels.first.wrapping_add(number * panels.between),
+                    );
                     let absent = (std::ptr::null(), [0; 2]);
-                    let (start, start_strides) = if is_first { bias.map_or(absent, at) } else { (out.cast_const(), [stride, 1]) };
-                    let (addend, [addend_stride, _]) = addend.filter(|_| is_last).map_or(absent, at);
+                    let (start, start_strides) = if is_first {
+                        bias.map_or(absent, at)
+                    } else {
+                        (out.cast_const(), [stride, 1])
+                    };
+                    let (addend, [addend_stride, _]) =
+                        addend.filter(|_| is_last).map_or(absent, at);
                     // The first tiles fetch the next block between them, while they compute.
                     let is_scout = panels.next > 0 && index * 64 < kernels.panel * size_of::<T>();
                     let tile = Tile {
@@ -161,17 +223,26 @@ pub(crate) unsafe fn write<T: Lane>(product: &Product<'_, T>, (rows, columns): (
                         rectifies: is_last && product.activation == Some(Function::Relu),
                         out,
                         out_stride: stride,
-                        ahead: if is_scout { right.wrapping_add(panels.next + index * depth.len() * 64) } else { right.wrapping_add(512) },
+                        ahead: if is_scout {
+                            right.wrapping_add(panels.next + index * depth.len() * 64)
+                        } else {
+                            right.wrapping_add(512)
+                        },
                     };
                     // SAFETY: the assertions above cover what the tile reads, and the caller what it writes.
                     unsafe { multiply(&tile, height) };
                 }
                 let Some(activate) = activation.filter(|_| is_last) else { continue };
-                for out in (row..row + height).map(|row| out.wrapping_add(row * stride + strip.start)) {
+                for out in
+                    (row..row + height).map(|row| out.wrapping_add(row * stride + strip.start))
+                {
                     let mut results = [MaybeUninit::uninit(); STRIP];
                     // SAFETY: the tiles have just written these elements, and `activate` fills its slice.
                     unsafe {
-                        activate(&mut results[..strip.len()], &[std::slice::from_raw_parts(out, strip.len())]);
+                        activate(
+                            &mut results[..strip.len()],
+                            &[std::slice::from_raw_parts(out, strip.len())],
+                        );
                         out.copy_from_nonoverlapping(results.as_ptr().cast(), strip.len());
                     }
                 }
@@ -180,27 +251,59 @@ pub(crate) unsafe fn write<T: Lane>(product: &Product<'_, T>, (rows, columns): (
     }
 }
 
-fn panels_of<T: Lane>(right: &Right<'_, T>, rows: usize, depth: Range<usize>, strip: Range<usize>, scratch: &mut Scratch) -> Panels {
+fn panels_of<T: Lane>(
+    right: &Right<'_, T>,
+    rows: usize,
+    depth: Range<usize>,
+    strip: Range<usize>,
+    scratch: &mut Scratch,
+) -> Panels {
     let kernels = T::kernels();
     let (width, size, count) = (kernels.panel, size_of::<T>(), depth.len());
-    let in_scratch = |packed: &[T]| Panels { kind: 0, first: packed.as_ptr().cast(), between: count * width * size, stride: width, next: 0 };
+    let in_scratch = |packed: &[T]| Panels {
+        kind: 0,
+        first: packed.as_ptr().cast(),
+        between: count * width * size,
+        stride: width,
+        next: 0,
+    };
     let numbers = strip.start / width..strip.end.div_ceil(width);
     match *right {
         Right::Plain(matrix) => {
             let block = matrix.rows(depth).columns(strip.clone());
             let is_near = rows <= FEW_ROWS || block.strides[0] <= width;
             match block.strides[1] == 1 && strip.len() % kernels.lanes == 0 && is_near {
-                true => Panels { kind: 0, first: block.data.as_ptr().cast(), between: width * size, stride: block.strides[0], next: 0 },
+                true => Panels {
+                    kind: 0,
+                    first: block.data.as_ptr().cast(),
+                    between: width * size,
+                    stride: block.strides[0],
+                    next: 0,
+                },
                 false => in_scratch(scratch.packed(block)),
             }
         }
-        Right::Packed(Elements::BFloat16(narrow), full) if rows > 4 * ROWS => in_scratch(scratch.widened(narrow, full, numbers, depth)),
-        Right::Packed(Elements::Half(narrow), full) if rows > 4 * ROWS => in_scratch(scratch.widened(narrow, full, numbers, depth)),
+        Right::Packed(Elements::BFloat16(narrow), full) if rows > 4 * ROWS => {
+            in_scratch(scratch.widened(narrow, full, numbers, depth))
+        }
+        Right::Packed(Elements::Half(narrow), full) if rows > 4 * ROWS => {
+            in_scratch(scratch.widened(narrow, full, numbers, depth))
+        }
         Right::Packed(elements, full) => {
             let (kind, first, _, size) = elements.raw();
             let (between, above) = (full * width * size, depth.start * width * size);
-            let next = if depth.end < full { count * width * size } else { numbers.len() * between - above };
-            Panels { kind, first: first.wrapping_add(numbers.start * between + above), between, stride: width, next }
+            let next = if depth.end < full {
+                count * width * size
+            } else {
+                numbers.len() * between - above
+            };
+            Panels {
+                kind,
+                first: first.wrapping_add(numbers.start * between + above),
+                between,
+                stride: width,
+                next,
+            }
         }
     }
 }
@@ -209,19 +312,32 @@ fn panels_of<T: Lane>(right: &Right<'_, T>, rows: usize, depth: Range<usize>, st
 ///
 /// # Safety
 /// As [`write`].
-unsafe fn write_dots<T: Lane>(product: &Product<'_, T>, turned: Matrix<'_, T>, (rows, columns): (Range<usize>, Range<usize>), (out, stride): (*mut T, usize)) {
+unsafe fn write_dots<T: Lane>(
+    product: &Product<'_, T>,
+    turned: Matrix<'_, T>,
+    (rows, columns): (Range<usize>, Range<usize>),
+    (out, stride): (*mut T, usize),
+) {
     let left = &product.left;
-    vectorized(#[inline(always)] || {
-        for first in columns.clone().step_by(4) {
-            let others = [0, 1, 2, 3].map(#[inline(always)] |it| turned.row((first + it).min(columns.end - 1)));
-            for row in rows.clone() {
-                let sums = dots(&left.data[left.start(row)..][..left.run], others);
-                for (column, sum) in (first..columns.end).zip(sums) {
-                    let bias = product.bias.map_or(T::ZERO, |it| it.data[row * it.strides[0] + column * it.strides[1]]);
-                    // SAFETY: the element is among the caller's.
-                    unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
+    vectorized(
+        #[inline(always)]
+        || {
+            for first in columns.clone().step_by(4) {
+                let others = [0, 1, 2, 3].map(
+                    #[inline(always)]
+                    |it| turned.row((first + it).min(columns.end - 1)),
+                );
+                for row in rows.clone() {
+                    let sums = dots(&left.data[left.start(row)..][..left.run], others);
+                    for (column, sum) in (first..columns.end).zip(sums) {
+                        let bias = product.bias.map_or(T::ZERO, |it| {
+                            it.data[row * it.strides[0] + column * it.strides[1]]
+                        });
+                        // SAFETY: the element is among the caller's.
+                        unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
+                    }
                 }
             }
-        }
-    });
+        },
+    );
 }

@@ -62,7 +62,11 @@ impl<'a, T> Matrix<'a, T> {
     /// One of dense rows.
     #[inline(always)]
     pub(crate) fn row(&self, row: usize) -> &'a [T] {
-        self.data.get(row * self.strides[0]..).unwrap_or_default().get(..self.sizes[1]).unwrap_or_default()
+        self.data
+            .get(row * self.strides[0]..)
+            .unwrap_or_default()
+            .get(..self.sizes[1])
+            .unwrap_or_default()
     }
 }
 
@@ -95,10 +99,22 @@ impl<'a, T> Left<'a, T> {
     /// The matrix does not have dense rows.
     pub fn of(matrix: Matrix<'a, T>) -> Self {
         assert!(matrix.has_dense_rows());
-        Self { data: matrix.data, rows: matrix.sizes[0], starts: &[], stride: matrix.strides[0], offsets: &[0], run: matrix.sizes[1] }
+        Self {
+            data: matrix.data,
+            rows: matrix.sizes[0],
+            starts: &[],
+            stride: matrix.strides[0],
+            offsets: &[0],
+            run: matrix.sizes[1],
+        }
     }
 
-    pub(crate) fn windows(data: &'a [T], starts: &'a Places, offsets: &'a Places, run: usize) -> Self {
+    pub(crate) fn windows(
+        data: &'a [T],
+        starts: &'a Places,
+        offsets: &'a Places,
+        run: usize,
+    ) -> Self {
         assert!(starts.1.saturating_add(offsets.1).saturating_add(run) <= data.len() || run == 0);
         Self { data, rows: starts.0.len(), starts: &starts.0, stride: 0, offsets: &offsets.0, run }
     }

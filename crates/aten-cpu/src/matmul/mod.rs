@@ -25,14 +25,25 @@ struct Partition {
 
 impl Partition {
     /// The tasks are large enough to reuse what they fetch, and many enough to share evenly.
-    fn new(count: usize, [rows, columns]: [usize; 2], threads: usize, panel: usize, is_packed: bool) -> Self {
+    fn new(
+        count: usize,
+        [rows, columns]: [usize; 2],
+        threads: usize,
+        panel: usize,
+        is_packed: bool,
+    ) -> Self {
         // A factor that is not packed yet is packed again by each band of rows.
-        let (tallest, lowest) = if is_packed { (64 * ROWS, 4 * ROWS) } else { (256 * ROWS, 16 * ROWS) };
+        let (tallest, lowest) =
+            if is_packed { (64 * ROWS, 4 * ROWS) } else { (256 * ROWS, 16 * ROWS) };
         let (mut bands, mut width) = (rows.div_ceil(tallest), STRIP);
-        let tasks = |bands: usize, width: usize| count.saturating_mul(bands * columns.div_ceil(width));
+        let tasks =
+            |bands: usize, width: usize| count.saturating_mul(bands * columns.div_ceil(width));
         let is_even = |tasks: usize| tasks >= 8 * threads || tasks % threads == 0;
         while !is_even(tasks(bands, width)) {
-            match (rows / (bands + 1) >= lowest && rows > columns, width > panel.max(STRIP / 2) && columns > width / 2) {
+            match (
+                rows / (bands + 1) >= lowest && rows > columns,
+                width > panel.max(STRIP / 2) && columns > width / 2,
+            ) {
                 (false, true) => width /= 2,
                 _ if rows / (bands + 1) >= lowest => bands += 1,
                 _ if width > panel && tasks(bands, width) < threads => width /= 2,
@@ -48,26 +59,44 @@ impl Partition {
 ///
 /// # Panics
 /// A product has other sizes, or the matrices do not fill `out`.
-pub fn products<'a, T: Lane>(out: &mut Fresh<'_, T>, (sizes, groups): ([usize; 2], usize), product: impl Fn(usize) -> Product<'a, T> + Sync) {
+pub fn products<'a, T: Lane>(
+    out: &mut Fresh<'_, T>,
+    (sizes, groups): ([usize; 2], usize),
+    product: impl Fn(usize) -> Product<'a, T> + Sync,
+) {
     share(out, (sizes, groups), &product);
 }
 
-fn share<'a, T: Lane>(out: &mut Fresh<'_, T>, (sizes, groups): ([usize; 2], usize), product: &(dyn Fn(usize) -> Product<'a, T> + Sync)) {
+fn share<'a, T: Lane>(
+    out: &mut Fresh<'_, T>,
+    (sizes, groups): ([usize; 2], usize),
+    product: &(dyn Fn(usize) -> Product<'a, T> + Sync),
+) {
     let [rows, columns] = sizes;
     if out.is_empty() {
         return;
     }
     assert_eq!(out.len() % (rows * columns * groups), 0);
     let (count, first) = (out.len() / (rows * columns), product(0));
-    let threads = threads_for(out.len().saturating_mul(first.left.depth() + 1) / PRODUCTS_PER_OPERATION.min(rows).min(columns));
-    let Partition { height, width } = Partition::new(count, sizes, threads, panel_width::<T>(), matches!(first.right, Right::Packed(..)));
+    let threads = threads_for(
+        out.len().saturating_mul(first.left.depth() + 1)
+            / PRODUCTS_PER_OPERATION.min(rows).min(columns),
+    );
+    let Partition { height, width } = Partition::new(
+        count,
+        sizes,
+        threads,
+        panel_width::<T>(),
+        matches!(first.right, Right::Packed(..)),
+    );
     let (bands, strips) = (rows.div_ceil(height), columns.div_ceil(width));
     // SAFETY: the tasks cover every row and column of every matrix.
     let (tasks, out) = (count * bands * strips, unsafe { out.unwritten() });
     for_each_range(threads, tasks, tasks.div_ceil(16 * threads), &|tasks| {
         Scratch::with_kept(|scratch| {
             for task in tasks {
-                let (index, row, column) = (task / strips / bands, task / strips % bands * height, task % strips * width);
+                let (index, row, column) =
+                    (task / strips / bands, task / strips % bands * height, task % strips * width);
                 let first = out.at((index / groups * rows * groups + index % groups) * columns);
                 let part = (row..rows.min(row + height), column..columns.min(column + width));
                 // SAFETY: the part is inside `out`, and no other task has any of it.
@@ -78,7 +107,12 @@ fn share<'a, T: Lane>(out: &mut Fresh<'_, T>, (sizes, groups): ([usize; 2], usiz
 }
 
 /// Overwrites the row-major `out` with `product`, on this thread.
-pub(crate) fn on_this_thread<T: Lane>(out: &mut [T], columns: usize, product: &Product<'_, T>, scratch: &mut Scratch) {
+pub(crate) fn on_this_thread<T: Lane>(
+    out: &mut [T],
+    columns: usize,
+    product: &Product<'_, T>,
+    scratch: &mut Scratch,
+) {
     let rows = out.len().checked_div(columns).unwrap_or(0);
     // SAFETY: the slice has those rows and columns.
     unsafe { block::write(product, (0..rows, 0..columns), (out.as_mut_ptr(), columns), scratch) }
@@ -90,11 +124,20 @@ mod tests {
 
     #[test]
     fn sixty_four_threads_each_get_a_task_and_none_gets_twice_its_share() {
-        for (count, sizes) in [(1, [1024, 1024]), (1, [512, 3072]), (1, [1, 32000]), (96, [128, 128]), (1, [12544, 64])] {
+        for (count, sizes) in [
+            (1, [1024, 1024]),
+            (1, [512, 3072]),
+            (1, [1, 32000]),
+            (96, [128, 128]),
+            (1, [12544, 64]),
+        ] {
             for panel in [16, 64] {
                 let Partition { height, width } = Partition::new(count, sizes, 64, panel, true);
                 let tasks = count * sizes[0].div_ceil(height) * sizes[1].div_ceil(width);
-                assert!(tasks >= 64 && tasks.next_multiple_of(64) < 2 * tasks, "{sizes:?}: {tasks}");
+                assert!(
+                    tasks >= 64 && tasks.next_multiple_of(64) < 2 * tasks,
+                    "{sizes:?}: {tasks}"
+                );
             }
         }
     }

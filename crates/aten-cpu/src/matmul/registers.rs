@@ -55,13 +55,21 @@ pub(super) trait Register: Copy {
     #[inline(always)]
     unsafe fn load_first(first: *const Self::Element, count: usize) -> Self {
         // SAFETY: the caller has `count` elements.
-        unsafe { if count == Self::LANES { Self::load(first) } else { Self::load_cast(first, count) } }
+        unsafe {
+            if count == Self::LANES { Self::load(first) } else { Self::load_cast(first, count) }
+        }
     }
 
     #[inline(always)]
     unsafe fn store_first(self, first: *mut Self::Element, count: usize) {
         // SAFETY: the caller has room for `count` elements, and the register has that many.
-        unsafe { if count == Self::LANES { self.store(first) } else { first.copy_from_nonoverlapping((&raw const self).cast(), count) } }
+        unsafe {
+            if count == Self::LANES {
+                self.store(first)
+            } else {
+                first.copy_from_nonoverlapping((&raw const self).cast(), count)
+            }
+        }
     }
 
     #[inline(always)]
@@ -81,7 +89,9 @@ pub(super) trait Register: Copy {
     fn prefetch(_line: *const u8) {}
 
     /// [`multiply`], in a function that has the instruction set.
-    unsafe fn enter<S: Stored<Self::Element>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, Self::Element>);
+    unsafe fn enter<S: Stored<Self::Element>, const ROWS: usize, const ACROSS: usize>(
+        tile: &Tile<'_, Self::Element>,
+    );
 }
 
 /// For any element and any CPU.
@@ -101,23 +111,39 @@ impl<T: Lane> Register for Portable<T> {
 
     #[inline(always)]
     unsafe fn add_product(self, a: Self, b: Self) -> Self {
-        Self(std::array::from_fn(#[inline(always)] |lane| self.0[lane].plus(a.0[lane].times(b.0[lane]))))
+        Self(std::array::from_fn(
+            #[inline(always)]
+            |lane| self.0[lane].plus(a.0[lane].times(b.0[lane])),
+        ))
     }
 
     #[inline(always)]
     unsafe fn add(self, other: Self) -> Self {
-        Self(std::array::from_fn(#[inline(always)] |lane| self.0[lane].plus(other.0[lane])))
+        Self(std::array::from_fn(
+            #[inline(always)]
+            |lane| self.0[lane].plus(other.0[lane]),
+        ))
     }
 
     #[inline(always)]
     unsafe fn rectified(self) -> Self {
-        Self(self.0.map(#[inline(always)] |it| if it.cast::<f64>() < 0.0 { T::ZERO } else { it }))
+        Self(self.0.map(
+            #[inline(always)]
+            |it| if it.cast::<f64>() < 0.0 { T::ZERO } else { it },
+        ))
     }
 
     unsafe fn enter<S: Stored<T>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, T>) {
         // SAFETY: the caller vouches for the tile.
-        let run = { #[inline(always)] || unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) } };
-        if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } { vectorized(run) } else { run() }
+        let run = {
+            #[inline(always)]
+            || unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
+        };
+        if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } {
+            vectorized(run)
+        } else {
+            run()
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! The innermost kernel: a few rows times one panel of columns, summed in registers.
 
-#![allow(clippy::needless_range_loop, reason = "indices that are constants keep the sums in registers")]
+#![allow(
+    clippy::needless_range_loop,
+    reason = "indices that are constants keep the sums in registers"
+)]
 
 use c10_core::{bf16, f16};
 
@@ -61,13 +64,26 @@ stored! {
 /// # Safety
 /// The CPU has the instruction set. `tile` has `HEIGHT` rows, and `columns` need just `ACROSS` registers.
 #[inline(always)]
-pub(super) unsafe fn multiply<R: Register, S: Stored<R::Element>, const HEIGHT: usize, const ACROSS: usize>(tile: &Tile<'_, R::Element>) {
+pub(super) unsafe fn multiply<
+    R: Register,
+    S: Stored<R::Element>,
+    const HEIGHT: usize,
+    const ACROSS: usize,
+>(
+    tile: &Tile<'_, R::Element>,
+) {
     let last = tile.columns - (ACROSS - 1) * R::LANES;
     // SAFETY: each pointer is followed for just the rows and columns that the tile says it has.
     unsafe {
         let load = {
             #[inline(always)]
-            |row: *const R::Element, at: usize| if at + 1 < ACROSS { R::load(row.add(at * R::LANES)) } else { R::load_first(row.add(at * R::LANES), last) }
+            |row: *const R::Element, at: usize| {
+                if at + 1 < ACROSS {
+                    R::load(row.add(at * R::LANES))
+                } else {
+                    R::load_first(row.add(at * R::LANES), last)
+                }
+            }
         };
         let mut sums = [[R::splat(Lane::ZERO); ACROSS]; HEIGHT];
         for row in 0..HEIGHT {
@@ -75,15 +91,23 @@ pub(super) unsafe fn multiply<R: Register, S: Stored<R::Element>, const HEIGHT: 
                 // Writing a line takes as long as fetching it.
                 R::prefetch(tile.out.wrapping_add(row * tile.out_stride + at * R::LANES).cast());
                 if !tile.addend.is_null() {
-                    R::prefetch(tile.addend.wrapping_add(row * tile.addend_stride + at * R::LANES).cast());
+                    R::prefetch(
+                        tile.addend.wrapping_add(row * tile.addend_stride + at * R::LANES).cast(),
+                    );
                 }
             }
         }
         let (mut right, mut ahead) = (tile.right.cast::<S>(), tile.ahead);
         for &offset in tile.offsets {
-            let left: [_; HEIGHT] = std::array::from_fn(#[inline(always)] |row| tile.left[row].add(offset));
+            let left: [_; HEIGHT] = std::array::from_fn(
+                #[inline(always)]
+                |row| tile.left[row].add(offset),
+            );
             for step in 0..tile.run {
-                let factors: [R; ACROSS] = std::array::from_fn(#[inline(always)] |at| S::load(right.add(at * R::LANES)));
+                let factors: [R; ACROSS] = std::array::from_fn(
+                    #[inline(always)]
+                    |at| S::load(right.add(at * R::LANES)),
+                );
                 R::prefetch(ahead);
                 for row in 0..HEIGHT {
                     let factor = R::splat(*left[row].add(step));
@@ -100,12 +124,19 @@ pub(super) unsafe fn multiply<R: Register, S: Stored<R::Element>, const HEIGHT: 
                 let mut sum = sums[row][at];
                 if !tile.start.is_null() {
                     let start = tile.start.add(row * tile.start_strides[0]);
-                    sum = sum.add(if tile.start_strides[1] == 0 { R::splat(*start) } else { load(start, at) });
+                    sum = sum.add(if tile.start_strides[1] == 0 {
+                        R::splat(*start)
+                    } else {
+                        load(start, at)
+                    });
                 }
                 if !tile.addend.is_null() {
                     sum = sum.add(load(tile.addend.add(row * tile.addend_stride), at));
                 }
-                let (sum, out) = (if tile.rectifies { sum.rectified() } else { sum }, tile.out.add(row * tile.out_stride + at * R::LANES));
+                let (sum, out) = (
+                    if tile.rectifies { sum.rectified() } else { sum },
+                    tile.out.add(row * tile.out_stride + at * R::LANES),
+                );
                 if at + 1 < ACROSS { sum.store(out) } else { sum.store_first(out, last) }
             }
         }
@@ -154,7 +185,11 @@ pub struct Kernels<T> {
 
 impl<T: Lane> Kernels<T> {
     fn of<R: Register<Element = T>>() -> Self {
-        Self { lanes: R::LANES, panel: R::LANES * R::ACROSS, multiply: [Some(dispatch::<R, T>), None, None] }
+        Self {
+            lanes: R::LANES,
+            panel: R::LANES * R::ACROSS,
+            multiply: [Some(dispatch::<R, T>), None, None],
+        }
     }
 
     pub(crate) fn portable() -> Self {
@@ -164,7 +199,14 @@ impl<T: Lane> Kernels<T> {
 
 impl Kernels<f32> {
     fn with_narrow<R: Register<Element = f32>>() -> Self {
-        Self { multiply: [Some(dispatch::<R, f32>), Some(dispatch::<R, bf16>), Some(dispatch::<R, f16>)], ..Self::of::<R>() }
+        Self {
+            multiply: [
+                Some(dispatch::<R, f32>),
+                Some(dispatch::<R, bf16>),
+                Some(dispatch::<R, f16>),
+            ],
+            ..Self::of::<R>()
+        }
     }
 
     pub(crate) fn fastest() -> Self {

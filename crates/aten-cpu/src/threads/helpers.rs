@@ -27,12 +27,18 @@ pub(super) fn invite(job: &Arc<Job>, count: usize) {
         let mailbox = Arc::<Mailbox>::default();
         let own = Arc::clone(&mailbox);
         // If the system has no threads to give, the caller does their chunks.
-        let Ok(handle) = thread::Builder::new().name(format!("aten-{}", helpers.len())).spawn(move || serve(&own)) else { break };
+        let Ok(handle) = thread::Builder::new()
+            .name(format!("aten-{}", helpers.len()))
+            .spawn(move || serve(&own))
+        else {
+            break;
+        };
         helpers.push((handle.thread().clone(), mailbox));
     }
     let free = helpers.iter().filter(|(_, mailbox)| !mailbox.is_full.load(Ordering::Relaxed));
     for (share, (thread, mailbox)) in (1..=count).zip(free) {
-        *mailbox.invitation.lock().unwrap_or_else(PoisonError::into_inner) = Some((Arc::clone(job), share));
+        *mailbox.invitation.lock().unwrap_or_else(PoisonError::into_inner) =
+            Some((Arc::clone(job), share));
         mailbox.is_full.store(true, Ordering::Release);
         thread.unpark();
     }
@@ -49,7 +55,9 @@ fn serve(mailbox: &Mailbox) {
         let invitation = mailbox.invitation.lock().unwrap_or_else(PoisonError::into_inner).take();
         mailbox.is_full.store(false, Ordering::Release);
         // A chunk that was given up would leave a result unwritten, and the caller would not know.
-        if invitation.is_some_and(|(job, share)| catch_unwind(AssertUnwindSafe(|| job.run(share))).is_err()) {
+        if invitation
+            .is_some_and(|(job, share)| catch_unwind(AssertUnwindSafe(|| job.run(share))).is_err())
+        {
             std::process::abort();
         }
     }

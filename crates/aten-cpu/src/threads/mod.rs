@@ -9,8 +9,8 @@ mod job;
 
 use std::marker::PhantomData;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use job::{Close, Job};
@@ -89,4 +89,3 @@ impl<'a, T> Disjoint<'a, T> {
         self.0.wrapping_add(index)
     }
 }
-

@@ -71,8 +71,13 @@ pub(crate) struct Signature {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum InputSpec {
-    UserInput { arg: Argument },
-    ConstantInput { name: String, value: Argument },
+    UserInput {
+        arg: Argument,
+    },
+    ConstantInput {
+        name: String,
+        value: Argument,
+    },
     #[serde(alias = "parameter", alias = "tensor_constant")]
     Buffer {
         #[serde(rename = "buffer_name", alias = "parameter_name", alias = "tensor_constant_name")]
@@ -85,14 +90,20 @@ pub(crate) enum InputSpec {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum OutputSpec {
-    #[serde(alias = "loss_output", alias = "gradient_to_parameter", alias = "gradient_to_user_input")]
+    #[serde(
+        alias = "loss_output",
+        alias = "gradient_to_parameter",
+        alias = "gradient_to_user_input"
+    )]
     UserOutput(IgnoredAny),
     #[serde(alias = "parameter_mutation")]
     BufferMutation {
         #[serde(rename = "buffer_name", alias = "parameter_name")]
         name: String,
     },
-    UserInputMutation { user_input_name: String },
+    UserInputMutation {
+        user_input_name: String,
+    },
     Token(IgnoredAny),
 }
 
@@ -134,13 +145,18 @@ pub(crate) enum Argument {
     AsInt(i64),
     AsFloat(Float),
     AsBool(bool),
-    AsComplex { real: Float, imag: Float },
+    AsComplex {
+        real: Float,
+        imag: Float,
+    },
     AsString(String),
     AsScalarType(u32),
     AsMemoryFormat(u32),
     AsLayout(u32),
     AsDevice(IgnoredAny),
-    AsGraph { graph: Box<Graph> },
+    AsGraph {
+        graph: Box<Graph>,
+    },
     #[serde(alias = "as_sym_float", alias = "as_sym_bool", alias = "as_optional_tensor")]
     AsSymInt(Box<Argument>),
     AsTensors(Vec<Named>),
@@ -149,7 +165,12 @@ pub(crate) enum Argument {
     #[serde(alias = "as_sym_floats", alias = "as_sym_bools", alias = "as_optional_tensors")]
     AsSymInts(Vec<Argument>),
     /// These are for operators that we lack, which are to be named first.
-    #[serde(alias = "as_strings", alias = "as_bools", alias = "as_operator", alias = "as_nested_tensors")]
+    #[serde(
+        alias = "as_strings",
+        alias = "as_bools",
+        alias = "as_operator",
+        alias = "as_nested_tensors"
+    )]
     #[serde(alias = "as_int_lists", alias = "as_float_lists", alias = "as_string_to_argument")]
     AsCustomObj(IgnoredAny),
 }
@@ -215,7 +236,9 @@ impl Size {
     /// What it was during the export.
     pub fn hint(&self) -> Option<i64> {
         match *self {
-            Self::AsInt(size) | Self::AsExpr { hint: Some(Argument::AsInt(size)), .. } => Some(size),
+            Self::AsInt(size) | Self::AsExpr { hint: Some(Argument::AsInt(size)), .. } => {
+                Some(size)
+            }
             Self::AsExpr { .. } => None,
         }
     }
@@ -238,8 +261,31 @@ pub(crate) const STRIDED: u32 = 7;
 
 pub(crate) fn dtype(code: u32) -> Result<ScalarType> {
     use ScalarType::*;
-    let first = [Byte, Char, Short, Int, Long, Half, Float, Double, ComplexHalf, ComplexFloat, ComplexDouble, Bool, BFloat16];
-    let later = [UInt16, Float8_e4m3fn, Float8_e5m2, Float8_e4m3fnuz, Float8_e5m2fnuz, Float8_e8m0fnu, UInt32, UInt64];
+    let first = [
+        Byte,
+        Char,
+        Short,
+        Int,
+        Long,
+        Half,
+        Float,
+        Double,
+        ComplexHalf,
+        ComplexFloat,
+        ComplexDouble,
+        Bool,
+        BFloat16,
+    ];
+    let later = [
+        UInt16,
+        Float8_e4m3fn,
+        Float8_e5m2,
+        Float8_e4m3fnuz,
+        Float8_e5m2fnuz,
+        Float8_e8m0fnu,
+        UInt32,
+        UInt64,
+    ];
     match code {
         1..=13 => Ok(first[code as usize - 1]),
         28..=35 => Ok(later[code as usize - 28]),

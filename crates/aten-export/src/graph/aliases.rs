@@ -5,8 +5,21 @@ use crate::sizes::is_true;
 
 /// These may give a view of an operand, though their schemas do not say so.
 const UNMARKED_VIEWS: [&str; 15] = [
-    "dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout", "type_as", "_unsafe_view", "atleast_1d",
-    "atleast_2d", "atleast_3d", "broadcast_tensors", "meshgrid", "cartesian_prod", "einsum", "unsafe_split", "unsafe_chunk",
+    "dropout",
+    "feature_dropout",
+    "alpha_dropout",
+    "feature_alpha_dropout",
+    "type_as",
+    "_unsafe_view",
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "broadcast_tensors",
+    "meshgrid",
+    "cartesian_prod",
+    "einsum",
+    "unsafe_split",
+    "unsafe_chunk",
 ];
 
 /// Classes of slots. Two in different classes share no memory, unless both are inputs.
@@ -23,7 +36,8 @@ impl Node {
         let is_viewed = |index: usize| match &self.operation {
             Operation::Overload(overload) => {
                 overload.schema().parameters()[index].kind().contains('(')
-                    || UNMARKED_VIEWS.contains(&self.base_name()) && (index == 0 || self.base_name() == "einsum")
+                    || UNMARKED_VIEWS.contains(&self.base_name())
+                        && (index == 0 || self.base_name() == "einsum")
             }
             Operation::Arithmetic(_) | Operation::Kernel(_) => false,
             _ => true,
@@ -34,13 +48,21 @@ impl Node {
 
     /// The operands whose elements it writes.
     pub fn written(&self) -> impl Iterator<Item = Slot> {
-        let parameters = if let Operation::Overload(it) = self.operation { it.schema().parameters() } else { &[] };
+        let parameters = if let Operation::Overload(it) = self.operation {
+            it.schema().parameters()
+        } else {
+            &[]
+        };
         let named = || parameters.iter().zip(&self.arguments);
         let is_off = |it: &Argument| matches!(it, Argument::Item(Item::Known(Datum::Number(flag))) if !is_true(*flag));
         // The norms write their running statistics, whatever their schemas say.
-        let is_training = named().any(|(it, flag)| matches!(it.name(), "training" | "use_input_stats") && !is_off(flag));
-        let writes_data = !matches!(self.base_name(), "detach_" | "_native_batch_norm_legit_functional");
-        let written = named().filter(move |(it, _)| if it.name().starts_with("running_") { is_training } else { it.is_written() });
+        let is_training = named()
+            .any(|(it, flag)| matches!(it.name(), "training" | "use_input_stats") && !is_off(flag));
+        let writes_data =
+            !matches!(self.base_name(), "detach_" | "_native_batch_norm_legit_functional");
+        let written = named().filter(move |(it, _)| {
+            if it.name().starts_with("running_") { is_training } else { it.is_written() }
+        });
         written.filter(move |_| writes_data).flat_map(|it| it.1.items()).filter_map(Item::slot)
     }
 }
@@ -48,8 +70,17 @@ impl Node {
 impl Aliases {
     /// `ties` are pairs of inputs that share a storage.
     pub fn new(graph: &Graph, slots: usize, ties: &[[Slot; 2]]) -> Self {
-        let mut aliases = Self { parents: (0..slots).collect(), is_written: vec![false; slots], is_strided: vec![false; slots], is_returned: vec![false; slots] };
-        graph.outputs.iter().filter_map(Item::slot).for_each(|slot| aliases.is_returned[slot] = true);
+        let mut aliases = Self {
+            parents: (0..slots).collect(),
+            is_written: vec![false; slots],
+            is_strided: vec![false; slots],
+            is_returned: vec![false; slots],
+        };
+        graph
+            .outputs
+            .iter()
+            .filter_map(Item::slot)
+            .for_each(|slot| aliases.is_returned[slot] = true);
         ties.iter().for_each(|tie| aliases.join(tie.iter().copied()));
         aliases.visit(graph);
         for slot in 0..slots {
@@ -81,7 +112,9 @@ impl Aliases {
     fn visit(&mut self, graph: &Graph) {
         for node in &graph.nodes {
             if node.viewed().next().is_some() {
-                let ends = node.subgraphs().iter().flat_map(|it| it.inputs.iter().copied().chain(it.outputs.iter().filter_map(Item::slot)));
+                let ends = node.subgraphs().iter().flat_map(|it| {
+                    it.inputs.iter().copied().chain(it.outputs.iter().filter_map(Item::slot))
+                });
                 self.join(node.viewed().chain(node.outputs.iter().copied()).chain(ends));
             }
             node.written().for_each(|slot| self.is_written[slot] = true);

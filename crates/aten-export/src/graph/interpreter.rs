@@ -20,7 +20,8 @@ pub struct Profile(HashMap<&'static str, (u64, Duration)>);
 impl Profile {
     /// Each operator with its number of calls and their time, the largest first.
     pub fn rows(&self) -> Vec<(&'static str, u64, Duration)> {
-        let mut rows: Vec<_> = self.0.iter().map(|(&name, &(calls, time))| (name, calls, time)).collect();
+        let mut rows: Vec<_> =
+            self.0.iter().map(|(&name, &(calls, time))| (name, calls, time)).collect();
         rows.sort_by_key(|&(name, _, time)| (std::cmp::Reverse(time), name));
         rows
     }
@@ -64,11 +65,22 @@ impl<'a> Frame<'a> {
     }
 
     pub fn run(&mut self, graph: &Graph, inputs: Vec<Datum>) -> Result<Vec<Datum>> {
-        ensure!(inputs.len() == graph.inputs.len(), Format, "a graph takes {} values, and got {}", graph.inputs.len(), inputs.len());
+        ensure!(
+            inputs.len() == graph.inputs.len(),
+            Format,
+            "a graph takes {} values, and got {}",
+            graph.inputs.len(),
+            inputs.len()
+        );
         graph.inputs.iter().zip(inputs).for_each(|(&slot, input)| self.slots[slot] = input);
         for node in &graph.nodes {
-            let start = self.profile.as_ref().filter(|_| node.subgraphs().is_empty()).map(|_| Instant::now());
-            self.step(node).map_err(|error| error.context(format_args!("node `{}`", Shown(&node.name))))?;
+            let start = self
+                .profile
+                .as_ref()
+                .filter(|_| node.subgraphs().is_empty())
+                .map(|_| Instant::now());
+            self.step(node)
+                .map_err(|error| error.context(format_args!("node `{}`", Shown(&node.name))))?;
             node.frees.iter().for_each(|&slot| self.slots[slot] = Datum::None);
             if let (Some(profile), Some(start)) = (&mut self.profile, start) {
                 let (calls, time) = profile.0.entry(node.operator()).or_default();
@@ -103,14 +115,19 @@ impl<'a> Frame<'a> {
             },
             Operation::Arithmetic(arithmetic) => {
                 let operands: Vec<_> = node.items().map(|it| number(self.get(it)).ok()).collect();
-                let Some(result) = arithmetic.apply(&operands) else { bail!(Overflow, "arithmetic on {operands:?} has no result") };
+                let Some(result) = arithmetic.apply(&operands) else {
+                    bail!(Overflow, "arithmetic on {operands:?} has no result")
+                };
                 Datum::Number(result)
             }
             Operation::Kernel(kernel) => {
                 let result = kernel.run(&node.items().map(|it| self.get(it)).collect::<Vec<_>>());
                 Datum::Tensor(result.map_err(|error| error.in_operation(kernel.name()))?)
             }
-            Operation::Conform(order) => Datum::Tensor(conform(self.operands(node).first().unwrap_or(&Datum::None).tensor()?, order)?),
+            Operation::Conform(order) => Datum::Tensor(conform(
+                self.operands(node).first().unwrap_or(&Datum::None).tensor()?,
+                order,
+            )?),
             Operation::Cond(graphs) => {
                 let mut operands = self.operands(node);
                 let is_first = truth(operands.first())?;
@@ -119,7 +136,11 @@ impl<'a> Frame<'a> {
             }
             Operation::While(graphs) => {
                 let (mut values, carried) = (self.operands(node), graphs[1].outputs.len());
-                ensure!(carried <= values.len(), Format, "a loop's body has more results than operands");
+                ensure!(
+                    carried <= values.len(),
+                    Format,
+                    "a loop's body has more results than operands"
+                );
                 while truth(self.run(&graphs[0], values.clone())?.first())? {
                     let next = self.run(&graphs[1], values.clone())?;
                     values.splice(..carried, next);
@@ -140,7 +161,11 @@ impl<'a> Frame<'a> {
 
     fn store(&mut self, node: &Node, results: Vec<Datum>) -> Result<()> {
         let (made, wanted) = (results.len(), node.outputs.len());
-        ensure!(made == wanted, Shape, "it gave {made} results, where the program was exported with {wanted}");
+        ensure!(
+            made == wanted,
+            Shape,
+            "it gave {made} results, where the program was exported with {wanted}"
+        );
         node.outputs.iter().zip(results).for_each(|(&slot, result)| self.slots[slot] = result);
         Ok(())
     }
@@ -148,20 +173,30 @@ impl<'a> Frame<'a> {
     fn list(&self, items: &[Item]) -> Result<List> {
         let data = || items.iter().map(|item| self.get(item));
         let tensor = |datum: &Datum| datum.tensor().ok().map(|it| it.as_impl().clone());
-        let integer = |datum: &Datum| if let Datum::Number(Scalar::Int(number)) = *datum { Some(number) } else { None };
+        let integer = |datum: &Datum| {
+            if let Datum::Number(Scalar::Int(number)) = *datum { Some(number) } else { None }
+        };
         if let Some(Datum::Number(_)) = data().next() {
             let real = |datum| match number(datum)? {
                 Scalar::Float(number) => Ok(number),
                 Scalar::Int(number) => Ok(number as f64),
                 other => bail!(InvalidArgument, "a list of numbers has {other}"),
             };
-            return data().map(integer).collect::<Option<_>>().map_or_else(|| data().map(real).collect::<Result<_>>().map(List::Floats), |it| Ok(List::Ints(it)));
+            return data().map(integer).collect::<Option<_>>().map_or_else(
+                || data().map(real).collect::<Result<_>>().map(List::Floats),
+                |it| Ok(List::Ints(it)),
+            );
         }
-        Ok(data().map(tensor).collect::<Option<_>>().map_or_else(|| List::OptionalTensors(data().map(tensor).collect()), List::Tensors))
+        Ok(data()
+            .map(tensor)
+            .collect::<Option<_>>()
+            .map_or_else(|| List::OptionalTensors(data().map(tensor).collect()), List::Tensors))
     }
 
     fn call(&self, overload: &'static Overload, arguments: &[Argument]) -> Result<Returned> {
-        let lists = arguments.iter().filter_map(|it| if let Argument::List(items) = it { Some(self.list(items)) } else { None });
+        let lists = arguments.iter().filter_map(|it| {
+            if let Argument::List(items) = it { Some(self.list(items)) } else { None }
+        });
         let lists = lists.collect::<Result<Vec<_>>>()?;
         let mut lists = lists.iter();
         let values = arguments.iter().map(|argument| match argument {
@@ -192,7 +227,11 @@ impl<'a> Frame<'a> {
 }
 
 fn number(datum: &Datum) -> Result<Scalar> {
-    if let Datum::Number(number) = *datum { Ok(number) } else { bail!(InvalidArgument, "a value is no number") }
+    if let Datum::Number(number) = *datum {
+        Ok(number)
+    } else {
+        bail!(InvalidArgument, "a value is no number")
+    }
 }
 
 fn truth(datum: Option<&Datum>) -> Result<bool> {

@@ -96,7 +96,11 @@ pub(crate) struct Meta {
 
 impl Datum {
     pub fn tensor(&self) -> Result<&Tensor> {
-        if let Self::Tensor(tensor) = self { Ok(tensor) } else { c10_core::bail!(InvalidArgument, "a value is no tensor") }
+        if let Self::Tensor(tensor) = self {
+            Ok(tensor)
+        } else {
+            c10_core::bail!(InvalidArgument, "a value is no tensor")
+        }
     }
 }
 
@@ -139,7 +143,12 @@ impl Argument {
 }
 
 impl Node {
-    pub fn new(name: &str, operation: Operation, arguments: Vec<Argument>, outputs: Vec<Slot>) -> Self {
+    pub fn new(
+        name: &str,
+        operation: Operation,
+        arguments: Vec<Argument>,
+        outputs: Vec<Slot>,
+    ) -> Self {
         Self { name: name.to_owned(), operation, arguments, outputs, frees: Vec::new() }
     }
 
@@ -175,20 +184,35 @@ impl Node {
     }
 
     pub fn subgraphs(&self) -> &[Graph] {
-        if let Operation::Cond(graphs) | Operation::While(graphs) = &self.operation { &**graphs } else { &[] }
+        if let Operation::Cond(graphs) | Operation::While(graphs) = &self.operation {
+            &**graphs
+        } else {
+            &[]
+        }
     }
 
     pub fn subgraphs_mut(&mut self) -> &mut [Graph] {
-        if let Operation::Cond(graphs) | Operation::While(graphs) = &mut self.operation { &mut **graphs } else { &mut [] }
+        if let Operation::Cond(graphs) | Operation::While(graphs) = &mut self.operation {
+            &mut **graphs
+        } else {
+            &mut []
+        }
     }
 }
 
 impl Graph {
     /// Has each value freed after its last use.
     pub fn plan_frees(&mut self) {
-        let mut is_needed: std::collections::HashSet<_> = self.outputs.iter().filter_map(Item::slot).collect();
+        let mut is_needed: std::collections::HashSet<_> =
+            self.outputs.iter().filter_map(Item::slot).collect();
         for node in self.nodes.iter_mut().rev() {
-            node.frees = node.outputs.iter().copied().chain(node.reads()).filter(|&it| is_needed.insert(it)).collect();
+            node.frees = node
+                .outputs
+                .iter()
+                .copied()
+                .chain(node.reads())
+                .filter(|&it| is_needed.insert(it))
+                .collect();
             node.subgraphs_mut().iter_mut().for_each(Self::plan_frees);
         }
     }

@@ -90,12 +90,21 @@ impl LoadOptions {
         let model = archive.model()?;
         let missing = description::operators(&model).into_iter().filter(|it| it.is_missing);
         let missing: Vec<_> = missing.map(|it| Shown(&it.name).to_string()).collect();
-        ensure!(missing.is_empty(), Unsupported, "it needs operators that we lack: {}", missing.join(", "));
+        ensure!(
+            missing.is_empty(),
+            Unsupported,
+            "it needs operators that we lack: {}",
+            missing.join(", ")
+        );
 
         let (signature, mut lowering) = (Signature::new(&model)?, Lowering::new(self.device));
         let mut graph = lowering.graph(&model.graph_module.graph, false)?;
         let Inputs { given, stored, ties, mut fixed } = self.inputs(&archive, &model, &graph)?;
-        ensure!(given.len() == signature.inputs.len(), Format, "its signature and its graph have other inputs");
+        ensure!(
+            given.len() == signature.inputs.len(),
+            Format,
+            "its signature and its graph have other inputs"
+        );
         write_back(&model, &mut graph)?;
         drop(model);
 
@@ -104,10 +113,14 @@ impl LoadOptions {
             rewrites::simplify(&mut graph, &metas);
         }
         let aliases = Aliases::new(&graph, metas.len(), &ties);
-        let (buffers, weights): (Vec<_>, Vec<_>) = stored.into_iter().partition(|it| aliases.is_written(it.0));
+        let (buffers, weights): (Vec<_>, Vec<_>) =
+            stored.into_iter().partition(|it| aliases.is_written(it.0));
         fixed.extend(weights.into_iter().map(|(slot, tensor)| (slot, Datum::Tensor(tensor))));
         graph.inputs = given.iter().copied().chain(buffers.iter().map(|it| it.0)).collect();
-        rewrites::substitute(&mut graph, fixed.into_iter().map(|(slot, datum)| (slot, Item::Known(datum))).collect());
+        rewrites::substitute(
+            &mut graph,
+            fixed.into_iter().map(|(slot, datum)| (slot, Item::Known(datum))).collect(),
+        );
         rewrites::settle_strides(&mut graph, &given, &aliases, &mut metas);
         if self.rewrites {
             rewrites::optimize(&mut graph, &metas, self.device)?;
@@ -116,14 +129,29 @@ impl LoadOptions {
         }
         rewrites::settle_results(&mut graph, &mut metas);
         graph.plan_frees();
-        let (buffers, constants) = (buffers.into_iter().map(|it| it.1).collect(), weights::storages_in(&graph));
-        Ok(Program { path: path.to_owned(), archive, signature, graph, slots: metas.len(), buffers, constants, device: self.device })
+        let (buffers, constants) =
+            (buffers.into_iter().map(|it| it.1).collect(), weights::storages_in(&graph));
+        Ok(Program {
+            path: path.to_owned(),
+            archive,
+            signature,
+            graph,
+            slots: metas.len(),
+            buffers,
+            constants,
+            device: self.device,
+        })
     }
 
     fn inputs(&self, archive: &Archive, model: &Model, graph: &Graph) -> Result<Inputs> {
         let (specs, stored) = (&model.graph_module.signature.input_specs, archive.stored()?);
-        ensure!(specs.len() == graph.inputs.len(), Format, "its signature and its graph have other inputs");
-        let (mut inputs, mut storages, mut owners) = (Inputs::default(), HashMap::new(), HashMap::new());
+        ensure!(
+            specs.len() == graph.inputs.len(),
+            Format,
+            "its signature and its graph have other inputs"
+        );
+        let (mut inputs, mut storages, mut owners) =
+            (Inputs::default(), HashMap::new(), HashMap::new());
         for (spec, &slot) in specs.iter().zip(&graph.inputs) {
             match spec {
                 InputSpec::UserInput { arg } if arg.name().is_some() => inputs.given.push(slot),
@@ -131,17 +159,25 @@ impl LoadOptions {
                     inputs.fixed.push((slot, lowering::constant(value).unwrap_or_default()));
                 }
                 InputSpec::Buffer { name } => {
-                    let Some(entry) = stored.get(name) else { bail!(Format, "its weight `{}` is missing", Shown(name)) };
-                    let tensor = archive.tensor(entry, &mut storages).map_err(|error| error.context(format_args!("the weight `{}`", Shown(name))))?;
+                    let Some(entry) = stored.get(name) else {
+                        bail!(Format, "its weight `{}` is missing", Shown(name))
+                    };
+                    let tensor = archive.tensor(entry, &mut storages).map_err(|error| {
+                        error.context(format_args!("the weight `{}`", Shown(name)))
+                    })?;
                     inputs.ties.push([slot, *owners.entry(&entry.0).or_insert(slot)]);
                     inputs.stored.push((slot, tensor));
                 }
-                InputSpec::CustomObj(_) => bail!(Unsupported, "it takes an object or a token of effects, and we have neither"),
+                InputSpec::CustomObj(_) => bail!(
+                    Unsupported,
+                    "it takes an object or a token of effects, and we have neither"
+                ),
             }
         }
         if !self.device.is_cpu() {
             let (slots, tensors): (Vec<_>, Vec<_>) = inputs.stored.into_iter().unzip();
-            inputs.stored = slots.into_iter().zip(weights::copies(&tensors, self.device)?).collect();
+            inputs.stored =
+                slots.into_iter().zip(weights::copies(&tensors, self.device)?).collect();
         }
         Ok(inputs)
     }
@@ -150,12 +186,17 @@ impl LoadOptions {
 /// A decomposed graph returns the new values of what it would have written. This makes it write them.
 fn write_back(model: &Model, graph: &mut Graph) -> Result<()> {
     let specs = &model.graph_module.signature;
-    ensure!(specs.output_specs.len() == graph.outputs.len(), Format, "its signature and its graph have other outputs");
-    let named = specs.input_specs.iter().zip(&graph.inputs).filter_map(|(spec, &slot)| match spec {
-        InputSpec::UserInput { arg } => Some(((true, arg.name()?), slot)),
-        InputSpec::Buffer { name } => Some(((false, name.as_str()), slot)),
-        _ => None,
-    });
+    ensure!(
+        specs.output_specs.len() == graph.outputs.len(),
+        Format,
+        "its signature and its graph have other outputs"
+    );
+    let named =
+        specs.input_specs.iter().zip(&graph.inputs).filter_map(|(spec, &slot)| match spec {
+            InputSpec::UserInput { arg } => Some(((true, arg.name()?), slot)),
+            InputSpec::Buffer { name } => Some(((false, name.as_str()), slot)),
+            _ => None,
+        });
     let slots: HashMap<_, _> = named.collect();
     for (spec, item) in specs.output_specs.iter().zip(std::mem::take(&mut graph.outputs)) {
         let key = match spec {
@@ -166,8 +207,15 @@ fn write_back(model: &Model, graph: &mut Graph) -> Result<()> {
                 continue;
             }
         };
-        let Some(&slot) = slots.get(&key) else { bail!(Format, "it writes `{}`, which it does not have", Shown(key.1)) };
-        graph.nodes.push(lowering::call(key.1, "aten::copy_", [Item::Slot(slot), item].map(Argument::Item).to_vec(), Vec::new()));
+        let Some(&slot) = slots.get(&key) else {
+            bail!(Format, "it writes `{}`, which it does not have", Shown(key.1))
+        };
+        graph.nodes.push(lowering::call(
+            key.1,
+            "aten::copy_",
+            [Item::Slot(slot), item].map(Argument::Item).to_vec(),
+            Vec::new(),
+        ));
     }
     Ok(())
 }

@@ -89,7 +89,10 @@ impl Program {
     /// # Errors
     /// An input is missing, unknown, of another dtype, or breaks the program's constraints on sizes.
     /// Or an operator fails, as for an index out of range; the message then names the node.
-    pub fn run<N: AsRef<str>, T: Borrow<Tensor>>(&self, inputs: impl IntoIterator<Item = (N, T)>) -> Result<Vec<Tensor>> {
+    pub fn run<N: AsRef<str>, T: Borrow<Tensor>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, T)>,
+    ) -> Result<Vec<Tensor>> {
         self.execute(self.signature.bind(inputs)?, &self.new_state()?, None)
     }
 
@@ -98,15 +101,26 @@ impl Program {
     /// # Errors
     /// Memory runs out.
     pub fn new_state(&self) -> Result<State> {
-        Ok(State { start: Arc::clone(&self.buffers), buffers: weights::copies(&self.buffers, self.device)? })
+        Ok(State {
+            start: Arc::clone(&self.buffers),
+            buffers: weights::copies(&self.buffers, self.device)?,
+        })
     }
 
     /// Like [`run`](Self::run), with the buffers as earlier runs left them in `state`.
     ///
     /// # Errors
     /// Also if the state is another program's. If an operator fails, earlier ones may have written.
-    pub fn run_with<N: AsRef<str>, T: Borrow<Tensor>>(&self, state: &mut State, inputs: impl IntoIterator<Item = (N, T)>) -> Result<Vec<Tensor>> {
-        ensure!(Arc::ptr_eq(&state.start, &self.buffers), InvalidArgument, "the state is another program's");
+    pub fn run_with<N: AsRef<str>, T: Borrow<Tensor>>(
+        &self,
+        state: &mut State,
+        inputs: impl IntoIterator<Item = (N, T)>,
+    ) -> Result<Vec<Tensor>> {
+        ensure!(
+            Arc::ptr_eq(&state.start, &self.buffers),
+            InvalidArgument,
+            "the state is another program's"
+        );
         self.execute(self.signature.bind(inputs)?, state, None)
     }
 
@@ -114,11 +128,20 @@ impl Program {
     ///
     /// # Errors
     /// As [`run`](Self::run).
-    pub fn profile<N: AsRef<str>, T: Borrow<Tensor>>(&self, profile: &mut Profile, inputs: impl IntoIterator<Item = (N, T)>) -> Result<Vec<Tensor>> {
+    pub fn profile<N: AsRef<str>, T: Borrow<Tensor>>(
+        &self,
+        profile: &mut Profile,
+        inputs: impl IntoIterator<Item = (N, T)>,
+    ) -> Result<Vec<Tensor>> {
         self.execute(self.signature.bind(inputs)?, &self.new_state()?, Some(profile))
     }
 
-    fn execute(&self, mut inputs: Vec<Datum>, state: &State, profile: Option<&mut Profile>) -> Result<Vec<Tensor>> {
+    fn execute(
+        &self,
+        mut inputs: Vec<Datum>,
+        state: &State,
+        profile: Option<&mut Profile>,
+    ) -> Result<Vec<Tensor>> {
         for input in &mut inputs {
             if let Datum::Tensor(tensor) = input {
                 *tensor = tensor.to_device(self.device)?;
@@ -127,7 +150,8 @@ impl Program {
         inputs.extend(state.buffers.iter().cloned().map(Datum::Tensor));
         let results = Frame::new(self.slots, profile).run(&self.graph, inputs)?;
         let is_ours = |it: &Tensor| {
-            it.storage().is_ok_and(|it| self.constants.contains(&it.id())) || state.buffers.iter().any(|own| own.is_alias_of(it))
+            it.storage().is_ok_and(|it| self.constants.contains(&it.id()))
+                || state.buffers.iter().any(|own| own.is_alias_of(it))
         };
         let result = |datum| match datum {
             Datum::None => None,

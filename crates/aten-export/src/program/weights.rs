@@ -9,7 +9,13 @@ use crate::graph::{Datum, Graph, Item};
 
 /// The same view of another storage.
 fn moved_to(tensor: &Tensor, storage: Storage) -> Result<Tensor> {
-    Tensor::from_storage(storage, tensor.dtype(), tensor.storage_offset()?, tensor.sizes()?, Some(tensor.strides()?))
+    Tensor::from_storage(
+        storage,
+        tensor.dtype(),
+        tensor.storage_offset()?,
+        tensor.sizes()?,
+        Some(tensor.strides()?),
+    )
 }
 
 fn bytes_of(tensor: &Tensor) -> Result<Tensor> {
@@ -24,7 +30,8 @@ pub(super) fn copies(tensors: &[Tensor], device: Device) -> Result<Vec<Tensor>> 
         let id = tensor.storage()?.id();
         if !storages.contains_key(&id) {
             let bytes = bytes_of(tensor)?;
-            let copy = if bytes.device() == device { bytes.deep_clone() } else { bytes.to_device(device) };
+            let copy =
+                if bytes.device() == device { bytes.deep_clone() } else { bytes.to_device(device) };
             storages.insert(id, copy?.storage()?.clone());
         }
         moved_to(tensor, storages[&id].clone())
@@ -35,6 +42,8 @@ pub(super) fn copies(tensors: &[Tensor], device: Device) -> Result<Vec<Tensor>> 
 /// The ids of the storages that a graph holds, and so shares with every run.
 pub(super) fn storages_in(graph: &Graph) -> HashSet<usize> {
     let items = graph.nodes.iter().flat_map(|node| node.items()).chain(&graph.outputs);
-    let own = items.filter_map(|item| if let Item::Known(Datum::Tensor(it)) = item { it.storage().ok() } else { None });
+    let own = items.filter_map(|item| {
+        if let Item::Known(Datum::Tensor(it)) = item { it.storage().ok() } else { None }
+    });
     own.map(Storage::id).collect()
 }

@@ -20,7 +20,11 @@ impl Kernel for Chain {
 }
 
 /// The chain of these nodes and its operands, unless that is too long.
-fn chain_of(members: &BTreeSet<usize>, nodes: &[Node], formulas: &[Option<Formula>]) -> Option<(Chain, Vec<Argument>)> {
+fn chain_of(
+    members: &BTreeSet<usize>,
+    nodes: &[Node],
+    formulas: &[Option<Formula>],
+) -> Option<(Chain, Vec<Argument>)> {
     let (mut chain, mut operands, mut registers) = (Chain::default(), Vec::new(), HashMap::new());
     for &index in members {
         let mut arguments = Vec::new();
@@ -37,7 +41,8 @@ fn chain_of(members: &BTreeSet<usize>, nodes: &[Node], formulas: &[Option<Formul
                 None => None,
             });
         }
-        registers.insert(nodes[index].outputs[0], chain.apply(formulas[index].as_ref()?, &arguments)?);
+        registers
+            .insert(nodes[index].outputs[0], chain.apply(formulas[index].as_ref()?, &arguments)?);
     }
     Some((chain, operands))
 }
@@ -45,19 +50,30 @@ fn chain_of(members: &BTreeSet<usize>, nodes: &[Node], formulas: &[Option<Formul
 pub(super) fn fuse(graph: &mut Graph, metas: &Metas, aliases: &Aliases) {
     let (readers, nodes) = (readers(graph, metas.len()), &mut graph.nodes);
     let mut formulas: Vec<_> = nodes.iter().map(|it| formula(it, metas)).collect();
-    let makers: HashMap<Slot, usize> = nodes.iter().enumerate().filter_map(|(index, it)| Some((*it.outputs.first()?, index))).collect();
+    let makers: HashMap<Slot, usize> = nodes
+        .iter()
+        .enumerate()
+        .filter_map(|(index, it)| Some((*it.outputs.first()?, index)))
+        .collect();
     let mut is_gone = vec![false; nodes.len()];
     for last in (0..nodes.len()).rev() {
-        let Some(&result) = nodes[last].outputs.first().filter(|_| formulas[last].is_some()) else { continue };
+        let Some(&result) = nodes[last].outputs.first().filter(|_| formulas[last].is_some()) else {
+            continue;
+        };
         let sizes = |slot: Slot| metas[slot].as_ref().map(|it| &it.sizes);
         let (mut members, mut best) = (BTreeSet::from([last]), None);
         // Later nodes come first, so that all readers of one have had their turn before it.
-        let mut candidates: BTreeSet<_> = nodes[last].reads().filter_map(|it| makers.get(&it).copied()).collect();
+        let mut candidates: BTreeSet<_> =
+            nodes[last].reads().filter_map(|it| makers.get(&it).copied()).collect();
         while let Some(index) = candidates.pop_last() {
             let (node, slot) = (&nodes[index], nodes[index].outputs[0]);
             // A smaller result would be computed again for each element that it is broadcast to.
-            let is_private = sizes(slot) == sizes(result) && readers[slot].iter().all(|it| members.contains(it));
-            if formulas[index].is_none() || !is_private || node.reads().any(|it| aliases.is_written(it)) {
+            let is_private =
+                sizes(slot) == sizes(result) && readers[slot].iter().all(|it| members.contains(it));
+            if formulas[index].is_none()
+                || !is_private
+                || node.reads().any(|it| aliases.is_written(it))
+            {
                 continue;
             }
             members.insert(index);
@@ -70,8 +86,11 @@ pub(super) fn fuse(graph: &mut Graph, metas: &Metas, aliases: &Aliases) {
             }
         }
         let Some((chain, operands)) = best else { continue };
-        members.into_iter().for_each(|index| (formulas[index], is_gone[index]) = (None, index != last));
-        (nodes[last].operation, nodes[last].arguments) = (Operation::Kernel(Arc::new(chain)), operands);
+        members
+            .into_iter()
+            .for_each(|index| (formulas[index], is_gone[index]) = (None, index != last));
+        (nodes[last].operation, nodes[last].arguments) =
+            (Operation::Kernel(Arc::new(chain)), operands);
     }
     let mut is_gone = is_gone.into_iter();
     nodes.retain(|_| is_gone.next() == Some(false));

@@ -21,17 +21,28 @@ pub(super) fn fold(graph: &mut Graph, metas: &Metas, aliases: &Aliases) {
         if node.base_name() == "scaled_dot_product_attention" {
             _ = drop_plain_mask(node);
         }
-        if node.reads().next().is_some() || !node.is_pure() || node.outputs.iter().any(|&it| aliases.is_written(it)) {
+        if node.reads().next().is_some()
+            || !node.is_pure()
+            || node.outputs.iter().any(|&it| aliases.is_written(it))
+        {
             return None;
         }
         let recorded = |&slot: &usize| match &metas[slot] {
-            Some(meta) => meta.sizes.iter().try_fold(meta.dtype.item_size() as i64, |bytes, &size| bytes.checked_mul(size?)),
+            Some(meta) => meta
+                .sizes
+                .iter()
+                .try_fold(meta.dtype.item_size() as i64, |bytes, &size| bytes.checked_mul(size?)),
             None => Some(0),
         };
-        let made = node.outputs.iter().try_fold(0i64, |sum, slot| sum.checked_add(recorded(slot)?))?;
-        let taken: i64 = node.items().map(|it| if let Item::Known(Datum::Tensor(it)) = it { bytes(it) } else { 0 }).sum();
+        let made =
+            node.outputs.iter().try_fold(0i64, |sum, slot| sum.checked_add(recorded(slot)?))?;
+        let taken: i64 = node
+            .items()
+            .map(|it| if let Item::Known(Datum::Tensor(it)) = it { bytes(it) } else { 0 })
+            .sum();
         let is_view = matches!(node.base_name(), "expand" | "expand_as" | "broadcast_to");
-        room = Some(room - if is_view { 0 } else { made.saturating_sub(taken).max(0) }).filter(|&it| it >= 0)?;
+        room = Some(room - if is_view { 0 } else { made.saturating_sub(taken).max(0) })
+            .filter(|&it| it >= 0)?;
         // One that fails stays, and fails in each run.
         Some(Frame::evaluate(node).ok()?.into_iter().map(Item::Known).collect())
     });

@@ -28,9 +28,12 @@ impl Kernel for Layer {
     }
 
     fn run(&self, operands: &[&Datum]) -> Result<Tensor> {
-        let (x, addend) = (operands[0].tensor()?, operands.get(1).map(|it| it.tensor()).transpose()?);
+        let (x, addend) =
+            (operands[0].tensor()?, operands.get(1).map(|it| it.tensor()).transpose()?);
         match self {
-            Self::Linear(matrix, bias, activation) => matrix.apply(x, bias.as_ref(), addend, *activation),
+            Self::Linear(matrix, bias, activation) => {
+                matrix.apply(x, bias.as_ref(), addend, *activation)
+            }
             Self::Convolution(convolution, activation) => convolution.apply(x, addend, *activation),
             Self::Embedding(matrix) => matrix.columns(x),
         }
@@ -41,14 +44,23 @@ impl Kernel for Layer {
 type Identity = (usize, i64, ScalarType, Vec<i64>, Vec<i64>);
 
 fn identity(tensor: &Tensor) -> Option<Identity> {
-    Some((tensor.storage().ok()?.id(), tensor.storage_offset().ok()?, tensor.dtype(), tensor.sizes().ok()?.to_vec(), tensor.strides().ok()?.to_vec()))
+    Some((
+        tensor.storage().ok()?.id(),
+        tensor.storage_offset().ok()?,
+        tensor.dtype(),
+        tensor.sizes().ok()?.to_vec(),
+        tensor.strides().ok()?.to_vec(),
+    ))
 }
 
 /// Floats that have memory of their own, so that a copy is no larger than the file.
 fn weight(argument: &Argument) -> Option<&Tensor> {
     let tensor = argument.known()?.tensor().ok()?;
-    let is_stored = tensor.numel().ok()? as usize <= tensor.storage().ok()?.nbytes() / tensor.dtype().item_size();
-    (is_stored && matches!(tensor.dtype(), ScalarType::Float | ScalarType::BFloat16 | ScalarType::Half)).then_some(tensor)
+    let is_stored = tensor.numel().ok()? as usize
+        <= tensor.storage().ok()?.nbytes() / tensor.dtype().item_size();
+    (is_stored
+        && matches!(tensor.dtype(), ScalarType::Float | ScalarType::BFloat16 | ScalarType::Half))
+    .then_some(tensor)
 }
 
 /// `Some(None)` for one that is absent.
@@ -78,16 +90,24 @@ pub(super) fn pack(graph: &mut Graph, metas: &Metas, aliases: &Aliases) -> Resul
     let mut packer = Packer { nodes, readers, metas, aliases, matrices: HashMap::new() };
     for index in 0..packer.nodes.len() {
         // What cannot be packed stays as it is, and says what is wrong when it runs.
-        let Some((layer, run)) = packer.linear(index).or_else(|| packer.convolution(index)) else { continue };
+        let Some((layer, run)) = packer.linear(index).or_else(|| packer.convolution(index)) else {
+            continue;
+        };
         let name = packer.nodes[index].as_ref().map(|it| it.name.clone()).unwrap_or_default();
         run.nodes.iter().for_each(|&it| packer.nodes[it] = None);
         let arguments = run.operands.into_iter().map(Argument::Item).collect();
-        packer.nodes[run.nodes[run.nodes.len() - 1]] = Some(Node::new(&name, Operation::Kernel(Arc::new(layer)), arguments, vec![run.output]));
+        packer.nodes[run.nodes[run.nodes.len() - 1]] =
+            Some(Node::new(&name, Operation::Kernel(Arc::new(layer)), arguments, vec![run.output]));
     }
     for node in packer.nodes.iter_mut().flatten().filter(|it| it.operator() == "aten::embedding") {
         let table = weight(&node.arguments[0]).and_then(|it| identity(&it.t().ok()?));
-        if let (Some(matrix), Some(ids)) = (table.and_then(|it| packer.matrices.get(&it)), node.arguments[1].item().cloned()) {
-            (node.operation, node.arguments) = (Operation::Kernel(Arc::new(Layer::Embedding(matrix.clone()))), vec![Argument::Item(ids)]);
+        if let (Some(matrix), Some(ids)) =
+            (table.and_then(|it| packer.matrices.get(&it)), node.arguments[1].item().cloned())
+        {
+            (node.operation, node.arguments) = (
+                Operation::Kernel(Arc::new(Layer::Embedding(matrix.clone()))),
+                vec![Argument::Item(ids)],
+            );
         }
     }
     graph.nodes = packer.nodes.into_iter().flatten().collect();
@@ -106,11 +126,17 @@ impl Packer<'_> {
         let node = self.nodes.get(index)?.as_ref().filter(|it| it.outputs.len() == 1)?;
         let mut slots = run.operands.iter().filter_map(Item::slot).chain(node.reads());
         let dtype = |slot: Slot| self.metas[slot].as_ref().map(|it| it.dtype);
-        (!slots.any(|it| self.aliases.is_written(it)) && dtype(run.output) == dtype(node.outputs[0])).then_some((index, node))
+        (!slots.any(|it| self.aliases.is_written(it))
+            && dtype(run.output) == dtype(node.outputs[0]))
+        .then_some((index, node))
     }
 
     /// Takes over the next node, if `take` makes something of it.
-    fn absorb<'b, T>(&'b self, run: &mut Run, take: impl FnOnce(&'b Node, Slot) -> Option<T>) -> Option<T> {
+    fn absorb<'b, T>(
+        &'b self,
+        run: &mut Run,
+        take: impl FnOnce(&'b Node, Slot) -> Option<T>,
+    ) -> Option<T> {
         let (index, node) = self.next(run)?;
         let taken = take(node, run.output)?;
         run.nodes.push(index);
@@ -126,26 +152,46 @@ impl Packer<'_> {
 
     fn finish(&self, run: &mut Run) -> Option<Activation> {
         let sizes = |slot: Slot| self.metas[slot].as_ref().map(|it| &it.sizes);
-        let addend = self.absorb(run, |node, slot| self.term(node, slot)?.item()?.slot().filter(|&it| sizes(it) == sizes(slot)));
+        let addend = self.absorb(run, |node, slot| {
+            self.term(node, slot)?.item()?.slot().filter(|&it| sizes(it) == sizes(slot))
+        });
         run.operands.extend(addend.map(Item::Slot));
         self.absorb(run, |node, _| formula(node, self.metas)?.activation())
     }
 
     fn linear(&mut self, index: usize) -> Option<(Layer, Run)> {
         let node = self.nodes[index].as_ref()?;
-        let is_one = |it: &Argument| matches!(it.number(), Some(Scalar::Int(1) | Scalar::Float(1.0)));
+        let is_one =
+            |it: &Argument| matches!(it.number(), Some(Scalar::Int(1) | Scalar::Float(1.0)));
         let (input, matrix, bias) = match (node.operator(), &node.arguments[..]) {
-            ("aten::linear", [input, matrix, bias]) => (input, weight(matrix)?.t().ok()?, optional_weight(bias)?),
-            ("aten::addmm", [bias, input, matrix, beta, alpha]) if is_one(beta) && is_one(alpha) => (input, weight(matrix)?.clone(), Some(weight(bias)?)),
-            ("aten::mm" | "aten::matmul", [input, matrix]) => (input, weight(matrix)?.clone(), None),
+            ("aten::linear", [input, matrix, bias]) => {
+                (input, weight(matrix)?.t().ok()?, optional_weight(bias)?)
+            }
+            ("aten::addmm", [bias, input, matrix, beta, alpha])
+                if is_one(beta) && is_one(alpha) =>
+            {
+                (input, weight(matrix)?.clone(), Some(weight(bias)?))
+            }
+            ("aten::mm" | "aten::matmul", [input, matrix]) => {
+                (input, weight(matrix)?.clone(), None)
+            }
             _ => return None,
         };
-        let is_bias = |it: &&Tensor| it.dtype() == matrix.dtype() && it.sizes().ok() == matrix.sizes().ok().and_then(|it| it.get(1..));
+        let is_bias = |it: &&Tensor| {
+            it.dtype() == matrix.dtype()
+                && it.sizes().ok() == matrix.sizes().ok().and_then(|it| it.get(1..))
+        };
         // A few columns would be mostly padding.
-        (matrix.dim() == 2 && matrix.size(1).ok()? >= 8 && bias.iter().all(is_bias)).then_some(())?;
+        (matrix.dim() == 2 && matrix.size(1).ok()? >= 8 && bias.iter().all(is_bias))
+            .then_some(())?;
         let mut run = self.start(index, input)?;
-        let bias = bias.or_else(|| self.absorb(&mut run, |node, slot| weight(self.term(node, slot)?).filter(is_bias)));
-        let (bias, activation) = (bias.map(|it| it.to_dtype(ScalarType::Float)).transpose().ok()?, self.finish(&mut run));
+        let bias = bias.or_else(|| {
+            self.absorb(&mut run, |node, slot| weight(self.term(node, slot)?).filter(is_bias))
+        });
+        let (bias, activation) = (
+            bias.map(|it| it.to_dtype(ScalarType::Float)).transpose().ok()?,
+            self.finish(&mut run),
+        );
         let key = identity(&matrix)?;
         if !self.matrices.contains_key(&key) {
             self.matrices.insert(key.clone(), PackedMatrix::new(&matrix).ok()?);
@@ -155,18 +201,39 @@ impl Packer<'_> {
 
     fn convolution(&self, index: usize) -> Option<(Layer, Run)> {
         let node = self.nodes[index].as_ref()?;
-        let is_forward = node.argument("transposed").is_none_or(|it| it.number() == Some(false.into()));
-        matches!(node.operator(), "aten::conv1d" | "aten::conv2d" | "aten::conv3d" | "aten::convolution").then_some(()).filter(|()| is_forward)?;
-        let list = |name| if let Argument::Ints(list) = node.argument(name)? { Some(&list[..]) } else { None };
-        let (settings, Scalar::Int(groups)) = ([list("stride")?, list("padding")?, list("dilation")?], node.argument("groups")?.number()?) else { return None };
-        let (mut kernel, mut bias) = (weight(node.argument("weight")?)?.clone(), optional_weight(node.argument("bias")?)?.cloned());
+        let is_forward =
+            node.argument("transposed").is_none_or(|it| it.number() == Some(false.into()));
+        matches!(
+            node.operator(),
+            "aten::conv1d" | "aten::conv2d" | "aten::conv3d" | "aten::convolution"
+        )
+        .then_some(())
+        .filter(|()| is_forward)?;
+        let list = |name| {
+            if let Argument::Ints(list) = node.argument(name)? { Some(&list[..]) } else { None }
+        };
+        let (settings, Scalar::Int(groups)) = (
+            [list("stride")?, list("padding")?, list("dilation")?],
+            node.argument("groups")?.number()?,
+        ) else {
+            return None;
+        };
+        let (mut kernel, mut bias) = (
+            weight(node.argument("weight")?)?.clone(),
+            optional_weight(node.argument("bias")?)?.cloned(),
+        );
         let mut run = self.start(index, &node.arguments[0])?;
         let is_batched = self.metas[run.output].as_ref()?.sizes.len() as i64 == kernel.dim();
         // The plain operator has a product that needs no change of layout, and the caller's would undo ours.
-        if kernel.sizes().ok()?.iter().skip(2).all(|&it| it == 1) && self.aliases.is_returned(run.output) {
+        if kernel.sizes().ok()?.iter().skip(2).all(|&it| it == 1)
+            && self.aliases.is_returned(run.output)
+        {
             return None;
         }
-        if is_batched && let Some(folded) = self.absorb(&mut run, |node, slot| with_norm(node, slot, &kernel, bias.as_ref())) {
+        if is_batched
+            && let Some(folded) =
+                self.absorb(&mut run, |node, slot| with_norm(node, slot, &kernel, bias.as_ref()))
+        {
             (kernel, bias) = (folded.0, Some(folded.1));
         }
         let convolution = PackedConvolution::new(&kernel, bias.as_ref(), settings, groups).ok()?;
@@ -175,17 +242,44 @@ impl Packer<'_> {
 }
 
 /// The weight and the bias that also do what `node` does, if that is a batch norm of `slot` in evaluation.
-fn with_norm(node: &Node, slot: Slot, kernel: &Tensor, bias: Option<&Tensor>) -> Option<(Tensor, Tensor)> {
-    let ("aten::batch_norm", [input, scale, shift, mean, variance, training, _, eps, _]) = (node.operator(), &node.arguments[..]) else { return None };
-    let parts = [optional_weight(scale)?, optional_weight(shift)?, Some(weight(mean)?), Some(weight(variance)?), bias];
-    let fits = |it: &&Tensor| it.dtype() == ScalarType::Float && it.sizes().ok() == kernel.sizes().ok().and_then(|it| it.get(..1));
-    let is_plain = input.item()?.slot() == Some(slot) && training.number() == Some(false.into()) && kernel.dtype() == ScalarType::Float;
-    let (eps, [scale, shift, Some(mean), Some(variance), _]) = (eps.number().filter(|_| is_plain && parts.iter().flatten().all(fits))?, parts) else { return None };
+fn with_norm(
+    node: &Node,
+    slot: Slot,
+    kernel: &Tensor,
+    bias: Option<&Tensor>,
+) -> Option<(Tensor, Tensor)> {
+    let ("aten::batch_norm", [input, scale, shift, mean, variance, training, _, eps, _]) =
+        (node.operator(), &node.arguments[..])
+    else {
+        return None;
+    };
+    let parts = [
+        optional_weight(scale)?,
+        optional_weight(shift)?,
+        Some(weight(mean)?),
+        Some(weight(variance)?),
+        bias,
+    ];
+    let fits = |it: &&Tensor| {
+        it.dtype() == ScalarType::Float
+            && it.sizes().ok() == kernel.sizes().ok().and_then(|it| it.get(..1))
+    };
+    let is_plain = input.item()?.slot() == Some(slot)
+        && training.number() == Some(false.into())
+        && kernel.dtype() == ScalarType::Float;
+    let (eps, [scale, shift, Some(mean), Some(variance), _]) =
+        (eps.number().filter(|_| is_plain && parts.iter().flatten().all(fits))?, parts)
+    else {
+        return None;
+    };
     let fold = || -> Result<_> {
         let factor = variance.add(eps)?.rsqrt()?;
         let factor = scale.map_or(Ok(factor.clone()), |it| factor.mul(it))?;
         let bias = bias.map_or_else(|| mean.neg(), |it| it.sub(mean))?.mul(&factor)?;
-        Ok((kernel.transpose(0, -1)?.mul(factor)?.transpose(0, -1)?, shift.map_or(Ok(bias.clone()), |it| bias.add(it))?))
+        Ok((
+            kernel.transpose(0, -1)?.mul(factor)?.transpose(0, -1)?,
+            shift.map_or(Ok(bias.clone()), |it| bias.add(it))?,
+        ))
     };
     fold().ok()
 }

@@ -35,14 +35,24 @@ fn expression(size: &Size) -> Result<Expression<String>> {
 
 fn over_symbols(text: &str) -> Result<Expression<String>> {
     let symbol = |it| if let Variable::Symbol(name) = it { Some(name) } else { None };
-    Expression::parse(text)?.resolved(symbol).map_or_else(|| bail!(Format, "`{}` is no size", Shown(text)), Ok)
+    Expression::parse(text)?
+        .resolved(symbol)
+        .map_or_else(|| bail!(Format, "`{}` is no size", Shown(text)), Ok)
 }
 
 impl Port {
     /// `None` for what is neither a tensor nor a number. An output's sizes are only shown, so one
     /// that is not understood does no harm.
-    fn new(name: &str, given: &Argument, graph: &schema::Graph, is_input: bool) -> Result<Option<Self>> {
-        let size = |size| expression(size).or_else(|error| if is_input { Err(error) } else { over_symbols("unknown") });
+    fn new(
+        name: &str,
+        given: &Argument,
+        graph: &schema::Graph,
+        is_input: bool,
+    ) -> Result<Option<Self>> {
+        let size = |size| {
+            expression(size)
+                .or_else(|error| if is_input { Err(error) } else { over_symbols("unknown") })
+        };
         let (name, own) = (name.to_owned(), given.name().unwrap_or(""));
         if let Some(meta) = graph.tensor_values.get(own) {
             let sizes = meta.sizes.iter().map(size).collect::<Result<_>>()?;
@@ -74,7 +84,8 @@ impl Port {
     }
 
     fn shown_sizes(&self) -> String {
-        let sizes: Vec<_> = self.sizes.iter().map(|it| it.show(|name| Shown(name).to_string())).collect();
+        let sizes: Vec<_> =
+            self.sizes.iter().map(|it| it.show(|name| Shown(name).to_string())).collect();
         format!("[{}]", sizes.join(", "))
     }
 }
@@ -113,7 +124,9 @@ impl Signature {
         let (module, mut inputs, mut leaves) = (&model.graph_module, Vec::new(), Vec::new());
         for spec in &module.signature.input_specs {
             let port = match spec {
-                InputSpec::UserInput { arg } => Port::new(arg.name().unwrap_or(""), arg, &module.graph, true)?,
+                InputSpec::UserInput { arg } => {
+                    Port::new(arg.name().unwrap_or(""), arg, &module.graph, true)?
+                }
                 InputSpec::ConstantInput { .. } => None,
                 _ => continue,
             };
@@ -129,16 +142,33 @@ impl Signature {
         let range = |range: &schema::Range| {
             let clamped = |end: i128| end.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
             // PyTorch writes 2 for a size that it has assumed to be neither 0 nor 1, and lets those pass.
-            [range.min_val.filter(|&least| least > 2).map_or(i64::MIN, clamped), range.max_val.map_or(i64::MAX, clamped)]
+            [
+                range.min_val.filter(|&least| least > 2).map_or(i64::MIN, clamped),
+                range.max_val.map_or(i64::MAX, clamped),
+            ]
         };
-        let ranges = model.range_constraints.iter().map(|(name, it)| (name.clone(), range(it))).collect();
-        let places = inputs.iter().enumerate().map(|(place, it)| (it.name.clone(), place)).collect();
-        Ok(Self { guards: guards::read(model, &inputs, &leaves)?, inputs, outputs, places, leaves, ranges })
+        let ranges =
+            model.range_constraints.iter().map(|(name, it)| (name.clone(), range(it))).collect();
+        let places =
+            inputs.iter().enumerate().map(|(place, it)| (it.name.clone(), place)).collect();
+        Ok(Self {
+            guards: guards::read(model, &inputs, &leaves)?,
+            inputs,
+            outputs,
+            places,
+            leaves,
+            ranges,
+        })
     }
 
     /// What the sizes must meet, beyond what the ports show.
     pub fn constraints(&self) -> Vec<String> {
-        let mut symbols: Vec<_> = self.inputs.iter().flat_map(|it| it.sizes.iter().chain(it.number.iter().flatten())).flat_map(Expression::variables).collect();
+        let mut symbols: Vec<_> = self
+            .inputs
+            .iter()
+            .flat_map(|it| it.sizes.iter().chain(it.number.iter().flatten()))
+            .flat_map(Expression::variables)
+            .collect();
         symbols.sort();
         symbols.dedup();
         let ranges = symbols.into_iter().filter_map(|it| shown_range(it, *self.ranges.get(it)?));
@@ -146,17 +176,30 @@ impl Signature {
     }
 
     /// The given tensors in the order of the inputs, once they are checked.
-    pub fn bind<N: AsRef<str>, T: Borrow<Tensor>>(&self, given: impl IntoIterator<Item = (N, T)>) -> Result<Vec<Datum>> {
+    pub fn bind<N: AsRef<str>, T: Borrow<Tensor>>(
+        &self,
+        given: impl IntoIterator<Item = (N, T)>,
+    ) -> Result<Vec<Datum>> {
         let mut tensors = vec![None; self.inputs.len()];
         for (name, tensor) in given {
             let Some(&place) = self.places.get(name.as_ref()) else {
                 let names: Vec<_> = self.inputs.iter().map(Port::name).collect();
-                bail!(InvalidArgument, "the program has no input `{}`; it takes {}", Shown(name.as_ref()), Shown(&names.join(", ")))
+                bail!(
+                    InvalidArgument,
+                    "the program has no input `{}`; it takes {}",
+                    Shown(name.as_ref()),
+                    Shown(&names.join(", "))
+                )
             };
             let is_new = tensors[place].replace(tensor.borrow().clone()).is_none();
             ensure!(is_new, InvalidArgument, "the input `{}` is given twice", Shown(name.as_ref()));
         }
-        let data = self.inputs.iter().zip(tensors).map(|(port, tensor)| accept(port, tensor)).collect::<Result<Vec<_>>>()?;
+        let data = self
+            .inputs
+            .iter()
+            .zip(tensors)
+            .map(|(port, tensor)| accept(port, tensor))
+            .collect::<Result<Vec<_>>>()?;
         self.check_sizes(&data)?;
         self.guards.iter().try_for_each(|guard| guard.check(&self.inputs, &data))?;
         Ok(data)
@@ -166,8 +209,15 @@ impl Signature {
         let mut sizes = Vec::new();
         for (port, datum) in self.inputs.iter().zip(data) {
             match (datum, &port.number) {
-                (Datum::Tensor(tensor), _) => sizes.extend(port.sizes.iter().zip(tensor.sizes()?).map(|(wanted, &size)| (port, datum, wanted, size))),
-                (&Datum::Number(Scalar::Int(number)), Some(Some(wanted))) => sizes.push((port, datum, wanted, number)),
+                (Datum::Tensor(tensor), _) => sizes.extend(
+                    port.sizes
+                        .iter()
+                        .zip(tensor.sizes()?)
+                        .map(|(wanted, &size)| (port, datum, wanted, size)),
+                ),
+                (&Datum::Number(Scalar::Int(number)), Some(Some(wanted))) => {
+                    sizes.push((port, datum, wanted, number))
+                }
                 _ => {}
             }
         }
@@ -178,25 +228,53 @@ impl Signature {
             let refuse = |reason: String| {
                 let (name, wanted) = (Shown(&port.name), port.shown_sizes());
                 match datum {
-                    Datum::Tensor(tensor) => bail!(Shape, "the input `{name}` has sizes {:?}, and must have {wanted}{reason}", tensor.sizes()?),
+                    Datum::Tensor(tensor) => bail!(
+                        Shape,
+                        "the input `{name}` has sizes {:?}, and must have {wanted}{reason}",
+                        tensor.sizes()?
+                    ),
                     _ => bail!(Shape, "the input `{name}` is {size}, which does not fit{reason}"),
                 }
             };
             let value_with = |symbols: &Symbols<'_>, unknown: i64| {
-                whole(wanted.evaluate(|name| Some(symbols.get(name.as_str()).map_or(unknown, |it| it.0).into())))
+                whole(wanted.evaluate(|name| {
+                    Some(symbols.get(name.as_str()).map_or(unknown, |it| it.0).into())
+                }))
             };
             if let Some(name) = wanted.variables().find(|it| !symbols.contains_key(it.as_str())) {
                 // PyTorch allows only `a · symbol + b`.
-                let solve = || size.checked_sub(value_with(&symbols, 0)?)?.checked_div(value_with(&symbols, 1)?.checked_sub(value_with(&symbols, 0)?)?);
-                let (value, range) = (solve().unwrap_or(0), self.ranges.get(name).copied().unwrap_or([i64::MIN, i64::MAX]));
+                let solve = || {
+                    size.checked_sub(value_with(&symbols, 0)?)?.checked_div(
+                        value_with(&symbols, 1)?.checked_sub(value_with(&symbols, 0)?)?,
+                    )
+                };
+                let (value, range) = (
+                    solve().unwrap_or(0),
+                    self.ranges.get(name).copied().unwrap_or([i64::MIN, i64::MAX]),
+                );
                 if !(range[0]..=range[1]).contains(&value) {
-                    return refuse(format!(", where {}", shown_range(name, range).unwrap_or_default()));
+                    return refuse(format!(
+                        ", where {}",
+                        shown_range(name, range).unwrap_or_default()
+                    ));
                 }
                 symbols.insert(name, (value, port));
             }
             if value_with(&symbols, 0) != Some(size) {
-                let known = wanted.variables().filter_map(|name| symbols.get(name.as_str()).map(|it| (name, it)));
-                return refuse(known.map(|(name, (value, from))| format!(", where `{}` has made {} {value}", Shown(&from.name), Shown(name))).collect());
+                let known = wanted
+                    .variables()
+                    .filter_map(|name| symbols.get(name.as_str()).map(|it| (name, it)));
+                return refuse(
+                    known
+                        .map(|(name, (value, from))| {
+                            format!(
+                                ", where `{}` has made {} {value}",
+                                Shown(&from.name),
+                                Shown(name)
+                            )
+                        })
+                        .collect(),
+                );
             }
         }
         Ok(())
@@ -215,11 +293,26 @@ fn shown_range(symbol: &str, range: [i64; 2]) -> Option<String> {
 fn accept(port: &Port, tensor: Option<Tensor>) -> Result<Datum> {
     let (name, wanted) = (Shown(&port.name), port.dtype);
     let Some(tensor) = tensor else {
-        bail!(InvalidArgument, "the input `{name}` is missing; it is {wanted} with sizes {}", port.shown_sizes())
+        bail!(
+            InvalidArgument,
+            "the input `{name}` is missing; it is {wanted} with sizes {}",
+            port.shown_sizes()
+        )
     };
-    let sizes = tensor.sizes().map_err(|error| error.context(format_args!("the input `{name}`")))?;
-    ensure!(tensor.dtype() == wanted, Dtype, "the input `{name}` is {}, and must be {wanted}", tensor.dtype());
-    ensure!(sizes.len() == port.sizes.len(), Shape, "the input `{name}` has sizes {sizes:?}, and must have {}", port.shown_sizes());
+    let sizes =
+        tensor.sizes().map_err(|error| error.context(format_args!("the input `{name}`")))?;
+    ensure!(
+        tensor.dtype() == wanted,
+        Dtype,
+        "the input `{name}` is {}, and must be {wanted}",
+        tensor.dtype()
+    );
+    ensure!(
+        sizes.len() == port.sizes.len(),
+        Shape,
+        "the input `{name}` has sizes {sizes:?}, and must have {}",
+        port.shown_sizes()
+    );
     Ok(match (&port.number, wanted) {
         (None, _) => Datum::Tensor(tensor),
         (Some(_), ScalarType::Long) => Datum::Number(tensor.item::<i64>()?.into()),

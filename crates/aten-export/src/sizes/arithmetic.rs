@@ -48,19 +48,26 @@ impl Arithmetic {
     /// By its sign, its name in SymPy, or the last part of its name in Python.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
-            "+" | "add" | "Add" | "pos" | "Integer" | "Identity" | "sym_sum" => Self::Join(i64::checked_add, Some(|a, b| a + b)),
+            "+" | "add" | "Add" | "pos" | "Integer" | "Identity" | "sym_sum" => {
+                Self::Join(i64::checked_add, Some(|a, b| a + b))
+            }
             "-" | "sub" => Self::Join(i64::checked_sub, Some(|a, b| a - b)),
             "*" | "mul" | "Mul" => Self::Join(i64::checked_mul, Some(|a, b| a * b)),
-            "//" | "floordiv" | "FloorDiv" | "CleanDiv" => Self::Join(floor_div, Some(|a, b| (a / b).floor())),
-            "%" | "mod" | "Mod" | "PythonMod" => {
-                Self::Join(|a, b| a.checked_sub(floor_div(a, b)?.checked_mul(b)?), Some(|a, b| a - (a / b).floor() * b))
+            "//" | "floordiv" | "FloorDiv" | "CleanDiv" => {
+                Self::Join(floor_div, Some(|a, b| (a / b).floor()))
             }
+            "%" | "mod" | "Mod" | "PythonMod" => Self::Join(
+                |a, b| a.checked_sub(floor_div(a, b)?.checked_mul(b)?),
+                Some(|a, b| a - (a / b).floor() * b),
+            ),
             "max" | "Max" | "sym_max" => Self::Join(|a, b| Some(a.max(b)), Some(f64::max)),
             "min" | "Min" | "sym_min" => Self::Join(|a, b| Some(a.min(b)), Some(f64::min)),
             "&" | "and_" => Self::Join(|a, b| Some(a & b), None),
             "|" | "or_" => Self::Join(|a, b| Some(a | b), None),
             "^" | "xor" => Self::Join(|a, b| Some(a ^ b), None),
-            "<<" | "lshift" => Self::Join(|a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?), None),
+            "<<" | "lshift" => {
+                Self::Join(|a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?), None)
+            }
             ">>" | "rshift" => Self::Join(|a, b| (b >= 0).then(|| a >> b.min(63)), None),
             "/" | "truediv" | "Rational" | "IntTrueDiv" | "FloatTrueDiv" => Self::Divide,
             "**" | "pow" | "Pow" | "PowByNatural" | "FloatPow" => Self::Power,
@@ -91,13 +98,15 @@ impl Arithmetic {
     /// would not have evaluated it.
     pub fn apply(self, operands: &[Option<Scalar>]) -> Option<Scalar> {
         Some(match (self, operands) {
-            (Self::Join(integers, floats), [first, rest @ ..]) => rest.iter().try_fold((*first)?, |a, &b| {
-                match (integer(a), integer(b?), a, b?) {
-                    (Some(a), Some(b), Bool(_), Bool(_)) if floats.is_none() => Some(Bool(integers(a, b)? != 0)),
+            (Self::Join(integers, floats), [first, rest @ ..]) => {
+                rest.iter().try_fold((*first)?, |a, &b| match (integer(a), integer(b?), a, b?) {
+                    (Some(a), Some(b), Bool(_), Bool(_)) if floats.is_none() => {
+                        Some(Bool(integers(a, b)? != 0))
+                    }
                     (Some(a), Some(b), ..) => integers(a, b).map(Int),
                     (.., a, b) => Some(Float(floats?(real(a)?, real(b)?))),
-                }
-            })?,
+                })?
+            }
             (Self::Divide, &[a, b]) => Float(real(a?)? / real(b?).filter(|&it| it != 0.0)?),
             (Self::Power, &[a, b]) => match (integer(a?), integer(b?)) {
                 (Some(a), Some(b @ 0..)) => Int(a.checked_pow(b.try_into().ok()?)?),
@@ -106,21 +115,34 @@ impl Arithmetic {
             (Self::Compare(holds), &[a, b]) => Bool(match (integer(a?), integer(b?)) {
                 (Some(a), Some(b)) => holds(a.cmp(&b)),
                 // Of a NaN, only `!=` holds.
-                _ => real(a?)?.partial_cmp(&real(b?)?).map_or(holds(Ordering::Less) && holds(Ordering::Greater), holds),
+                _ => real(a?)?
+                    .partial_cmp(&real(b?)?)
+                    .map_or(holds(Ordering::Less) && holds(Ordering::Greater), holds),
             }),
             (Self::Round(round), &[a]) => Int(match integer(a?) {
                 Some(whole) => whole,
                 None => Some(round(real(a?)?)).filter(|it| it.abs() < i64::MAX as f64)? as i64,
             }),
             (Self::Real(function), &[a]) => Float(function(real(a?)?)),
-            (Self::Negate, &[a]) => integer(a?).map_or(real(a?).map(|it| Float(-it)), |it| it.checked_neg().map(Int))?,
-            (Self::Absolute, &[a]) => integer(a?).map_or(real(a?).map(|it| Float(it.abs())), |it| it.checked_abs().map(Int))?,
+            (Self::Negate, &[a]) => {
+                integer(a?).map_or(real(a?).map(|it| Float(-it)), |it| it.checked_neg().map(Int))?
+            }
+            (Self::Absolute, &[a]) => integer(a?)
+                .map_or(real(a?).map(|it| Float(it.abs())), |it| it.checked_abs().map(Int))?,
             (Self::Not, &[a]) => Bool(!is_true(a?)),
             (Self::And | Self::Or, [rest @ .., last]) => {
-                let decides = |it: &&Option<Scalar>| it.is_none_or(|it| is_true(it) == matches!(self, Self::Or));
+                let decides = |it: &&Option<Scalar>| {
+                    it.is_none_or(|it| is_true(it) == matches!(self, Self::Or))
+                };
                 (*rest.iter().find(decides).unwrap_or(last))?
             }
-            (Self::Choose, &[test, a, b]) => if is_true(test?) { a? } else { b? },
+            (Self::Choose, &[test, a, b]) => {
+                if is_true(test?) {
+                    a?
+                } else {
+                    b?
+                }
+            }
             _ => return None,
         })
     }

@@ -35,7 +35,12 @@ pub(crate) struct Expression<V = Variable>(pub(super) Vec<Step<V>>);
 impl Expression {
     /// Reads what SymPy's `srepr` or `str` gives, or a guard.
     pub fn parse(text: &str) -> Result<Self> {
-        let unknown = || Error::new(ErrorKind::Unsupported, format!("the expression `{}` is not understood", Shown(text)));
+        let unknown = || {
+            Error::new(
+                ErrorKind::Unsupported,
+                format!("the expression `{}` is not understood", Shown(text)),
+            )
+        };
         super::parser::steps(text).map(Self).ok_or_else(unknown)
     }
 }
@@ -102,7 +107,10 @@ impl<V> Expression<V> {
                 }
                 _ => name,
             };
-            let list: Vec<_> = operands.into_iter().map(|(text, is_compound)| if is_compound { format!("({text})") } else { text }).collect();
+            let list: Vec<_> = operands
+                .into_iter()
+                .map(|(text, is_compound)| if is_compound { format!("({text})") } else { text })
+                .collect();
             (Shown(&list.join(&format!(" {sign} "))).to_string(), true)
         });
         shown.unwrap_or_default().0

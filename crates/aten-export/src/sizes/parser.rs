@@ -9,8 +9,26 @@ const MOST_DEPTH: usize = 100;
 
 /// Longer signs come first. A higher number binds tighter.
 const SIGNS: [(&str, u8); 20] = [
-    ("**", 11), ("//", 9), ("<<", 7), (">>", 7), ("==", 3), ("!=", 3), ("<=", 3), (">=", 3), ("and", 2), ("or", 1),
-    ("*", 9), ("/", 9), ("%", 9), ("+", 8), ("-", 8), ("&", 6), ("^", 5), ("|", 4), ("<", 3), (">", 3),
+    ("**", 11),
+    ("//", 9),
+    ("<<", 7),
+    (">>", 7),
+    ("==", 3),
+    ("!=", 3),
+    ("<=", 3),
+    (">=", 3),
+    ("and", 2),
+    ("or", 1),
+    ("*", 9),
+    ("/", 9),
+    ("%", 9),
+    ("+", 8),
+    ("-", 8),
+    ("&", 6),
+    ("^", 5),
+    ("|", 4),
+    ("<", 3),
+    (">", 3),
 ];
 const COMPARISON: u8 = 3;
 const NEGATION: u8 = 10;
@@ -87,7 +105,9 @@ impl<'a> Parser<'a> {
         self.deeper(|this| {
             this.operand()?;
             let mut has_compared = false;
-            while let Some((sign, power)) = SIGNS.into_iter().find(|it| this.after(it.0).is_some()).filter(|it| it.1 > floor) {
+            while let Some((sign, power)) =
+                SIGNS.into_iter().find(|it| this.after(it.0).is_some()).filter(|it| it.1 > floor)
+            {
                 // A chain such as `a < b < c` is not what nesting would make of it.
                 (!(has_compared && power == COMPARISON)).then_some(())?;
                 has_compared = power == COMPARISON;
@@ -100,7 +120,9 @@ impl<'a> Parser<'a> {
     }
 
     fn operand(&mut self) -> Option<()> {
-        for (sign, name, power) in [("-", "neg", NEGATION), ("+", "pos", NEGATION), ("not", "not", COMPARISON - 1)] {
+        for (sign, name, power) in
+            [("-", "neg", NEGATION), ("+", "pos", NEGATION), ("not", "not", COMPARISON - 1)]
+        {
             if self.eat(sign).is_some() {
                 self.binary(power)?;
                 return self.apply(name, 1);
@@ -116,7 +138,9 @@ impl<'a> Parser<'a> {
             "True" | "true" => Step::Number(true.into()),
             "False" | "false" => Step::Number(false.into()),
             "math.inf" | "oo" | "int_oo" => Step::Number(f64::INFINITY.into()),
-            digits if digits.starts_with(|it: char| it.is_ascii_digit()) => Step::Number(self.number(digits)?),
+            digits if digits.starts_with(|it: char| it.is_ascii_digit()) => {
+                Step::Number(self.number(digits)?)
+            }
             name if self.eat("(").is_some() => return self.call(name.rsplit('.').next()?),
             name => Step::Variable(Variable::Symbol(name.to_owned())),
         };
@@ -125,8 +149,16 @@ impl<'a> Parser<'a> {
     }
 
     fn number(&mut self, digits: &str) -> Option<Scalar> {
-        let exponent = if digits.ends_with('e') { [self.run_of(|it| "+-".contains(it)), self.run_of(is_in_word)].concat() } else { String::new() };
-        digits.parse().map(Scalar::Int).or_else(|_| (digits.to_owned() + &exponent).parse().map(Scalar::Float)).ok()
+        let exponent = if digits.ends_with('e') {
+            [self.run_of(|it| "+-".contains(it)), self.run_of(is_in_word)].concat()
+        } else {
+            String::new()
+        };
+        digits
+            .parse()
+            .map(Scalar::Int)
+            .or_else(|_| (digits.to_owned() + &exponent).parse().map(Scalar::Float))
+            .ok()
     }
 
     /// What follows a name and its opening bracket.
@@ -154,7 +186,9 @@ impl<'a> Parser<'a> {
         let mut keys = Vec::new();
         loop {
             if self.eat("[").is_some() {
-                keys.push(Key::Item(self.quoted().unwrap_or_else(|| self.run_of(is_in_word)).to_owned()));
+                keys.push(Key::Item(
+                    self.quoted().unwrap_or_else(|| self.run_of(is_in_word)).to_owned(),
+                ));
                 self.eat("]")?;
             } else if self.eat(".").is_some() {
                 let name = self.run_of(is_in_word).to_owned();
@@ -184,14 +218,19 @@ mod tests {
             ("1 // 0 if s0 > 9 else 3 if s0 else 4", Some(Int(3))),
             ("9223372036854775807 + s0", None),
         ] {
-            assert_eq!(Expression::parse(text).unwrap().evaluate(|_| Some(Int(7))), wanted, "{text}");
+            assert_eq!(
+                Expression::parse(text).unwrap().evaluate(|_| Some(Int(7))),
+                wanted,
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn what_is_not_understood_is_refused() {
         let deep = format!("{}1{}", "(".repeat(9999), ")".repeat(9999));
-        for text in ["", "1 < s0 < 3", "__import__('os')", "s0 is None", "f(1)", "(1", "1 1", &deep] {
+        for text in ["", "1 < s0 < 3", "__import__('os')", "s0 is None", "f(1)", "(1", "1 1", &deep]
+        {
             assert!(Expression::parse(text).is_err(), "{text}");
         }
     }

@@ -33,7 +33,8 @@ impl LoopPlan {
     pub fn new(dst: &Strided, sources: &[&Strided]) -> Result<Self> {
         ensure!(sources.len() < MOST_OPERANDS, InvalidArgument, "a plan has too many operands");
         let (sizes, mut offsets) = (dst.sizes(), [0; MOST_OPERANDS]);
-        let mut loops: SmallVec<[_; 4]> = sizes.iter().map(|&size| Loop { size, strides: offsets }).collect();
+        let mut loops: SmallVec<[_; 4]> =
+            sizes.iter().map(|&size| Loop { size, strides: offsets }).collect();
         for (operand, layout) in [dst].iter().chain(sources).enumerate() {
             let own = layout.sizes().iter().zip(layout.strides());
             let fits = layout.rank() <= sizes.len()
@@ -76,7 +77,8 @@ impl LoopPlan {
     /// The rows of the innermost loop, from the one that has the element with this number.
     #[inline]
     pub fn rows_from(&self, number: i64) -> Rows<'_> {
-        let mut rows = Rows { outer: &self.loops[1..], steps: SmallVec::new(), positions: self.offsets };
+        let mut rows =
+            Rows { outer: &self.loops[1..], steps: SmallVec::new(), positions: self.offsets };
         let mut left = if number == 0 { 0 } else { number / self.loops[0].size };
         for it in rows.outer {
             let steps = if left == 0 { 0 } else { left % it.size };
@@ -99,7 +101,10 @@ pub struct Rows<'a> {
 impl Rows<'_> {
     #[inline]
     fn advance(&mut self, along: &Loop, steps: i64) {
-        self.positions.iter_mut().zip(along.strides).for_each(|(position, stride)| *position += steps * stride);
+        self.positions
+            .iter_mut()
+            .zip(along.strides)
+            .for_each(|(position, stride)| *position += steps * stride);
     }
 
     /// Each operand's position at the start of the row.

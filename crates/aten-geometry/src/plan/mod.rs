@@ -29,6 +29,6 @@ mod tests;
 pub use copy::{CopyClass, CopyPlan, IndexWidth};
 pub use dim::Dim;
 pub use index::{IndexPlan, Side};
-pub use reduction::ReductionPlan;
 pub use loops::{Loop, LoopPlan, MOST_OPERANDS, Rows};
+pub use reduction::ReductionPlan;
 pub use segment::{Segment, SegmentPlan, SegmentPlanBuilder};

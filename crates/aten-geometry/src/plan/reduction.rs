@@ -32,8 +32,10 @@ impl ReductionPlan {
         reduced.sort_by_key(|&dim| std::cmp::Reverse(strides[dim]));
         let least = reduced.iter().filter(|&&dim| sizes[dim] > 1).map(|&dim| strides[dim]).min();
         let is_outside = |&dim: &usize| sizes[dim] > 1 && Some(strides[dim]) >= least;
-        let (outer, inner) = kept.split_at(kept.iter().rposition(is_outside).map_or(0, |at| at + 1));
-        let count = |dims: &[usize]| dims.iter().fold(1i64, |count, &dim| count.saturating_mul(sizes[dim]));
+        let (outer, inner) =
+            kept.split_at(kept.iter().rposition(is_outside).map_or(0, |at| at + 1));
+        let count =
+            |dims: &[usize]| dims.iter().fold(1i64, |count, &dim| count.saturating_mul(sizes[dim]));
         let order = [outer, &reduced, inner].concat().into_iter().map(|dim| dim as i64).collect();
         Self { order, size: count(&reduced), inner: count(inner) }
     }

@@ -58,9 +58,11 @@ mod system {
         /// The consumer may have used any stream, and may have destroyed it since. It may also be
         /// capturing a graph, as a collector runs deleters at any time, so nothing waits here.
         fn drop(&mut self) {
-            let is_busy =
-                |pinned: &StoragePin| cuda::record_unknown_streams(pinned.storage()).is_err();
-            std::mem::forget(self.0.take().filter(is_busy));
+            let Some(pinned) = self.0.take() else { return };
+            match cuda::record_unknown_streams(pinned.storage()) {
+                Ok(()) => cuda::drop_without_waiting(pinned),
+                Err(_) => std::mem::forget(pinned),
+            }
         }
     }
 

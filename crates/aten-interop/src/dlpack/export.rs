@@ -17,9 +17,10 @@ struct Export<F> {
     content: (DLTensor, u64),
     /// The sizes, then the strides.
     dims: Vec<i64>,
-    loan: Option<Loan>,
     tensor: Tensor,
     pinned: StoragePin,
+    /// Dropped last, since it knows how to let go of a device's memory without waiting.
+    loan: Option<Loan>,
 }
 
 /// Exports a tensor in the versioned form, without a copy.

@@ -114,9 +114,17 @@ impl<'a> Arguments<'a> {
         let next = self.0.find(|(parameter, _)| !is_passed_over(parameter));
         match (T::from_value(next.map_or(&Value::None, |(_, value)| value)), next) {
             (Some(argument), _) => Ok(argument),
-            (None, Some((it, _))) => {
-                bail!(InvalidArgument, "the argument `{}` is no `{}`", it.name(), it.kind())
-            }
+            (None, Some((it, value))) => match Scalar::from_value(value) {
+                Some(number) => bail!(
+                    InvalidArgument,
+                    "the argument `{}` ({}) cannot be {number}",
+                    it.name(),
+                    it.kind()
+                ),
+                None => {
+                    bail!(InvalidArgument, "the argument `{}` is no `{}`", it.name(), it.kind())
+                }
+            },
             (None, None) => bail!(InvalidArgument, "the argument list is too short"),
         }
     }
@@ -180,12 +188,12 @@ conversions! { 'a
         it => i64::from_value(it)? as f64,
     }
     bool {
-        Value::Bool(truth) => *truth,
+        Value::Bool(truth) | Value::Scalar(Scalar::Bool(truth)) => *truth,
         Value::Int(number) => *number != 0,
     }
     &'a [i64] {
         Value::Ints(numbers) => numbers,
-        Value::Int(number) => std::slice::from_ref(number),
+        Value::Int(number) | Value::Scalar(Scalar::Int(number)) => std::slice::from_ref(number),
     }
     Vec<SymInt> {
         Value::SymInts(numbers) => numbers.to_vec(),
@@ -198,7 +206,7 @@ conversions! { 'a
         Value::Text(text) => text,
     }
     Reduction {
-        Value::Int(code @ 0..=2) => [Reduction::None, Reduction::Mean, Reduction::Sum][*code as usize],
+        Value::Int(code @ 0..=2) | Value::Scalar(Scalar::Int(code @ 0..=2)) => [Reduction::None, Reduction::Mean, Reduction::Sum][*code as usize],
     }
     ScalarType {
         Value::Dtype(dtype) => *dtype,

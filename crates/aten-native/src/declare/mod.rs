@@ -37,7 +37,8 @@ fn schemas() -> &'static HashMap<&'static str, &'static str> {
     static SCHEMAS: OnceBox<HashMap<&str, &str>> = OnceBox::new();
     SCHEMAS.get_or_init(|| {
         let blocks = include_str!("schemas.txt").split("\n\n");
-        let named = blocks.filter_map(|it| Some((it.strip_prefix("aten::")?.split('(').next()?, it)));
+        let named =
+            blocks.filter_map(|it| Some((it.strip_prefix("aten::")?.split('(').next()?, it)));
         Box::new(named.collect())
     })
 }

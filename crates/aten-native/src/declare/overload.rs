@@ -83,7 +83,9 @@ impl Overload {
                 table.pass_over(DispatchKeySet::LAZY_VALUES);
                 table.set_default(DispatchKey::Dense, |_, values| self.run(values));
                 if let Some(rule) = ragged::rule(self.name, self.declaration.is_elementwise) {
-                    table.set_default(DispatchKey::NestedTensor, move |_, values: Vec<_>| rule(self, &values));
+                    table.set_default(DispatchKey::NestedTensor, move |_, values: Vec<_>| {
+                        rule(self, &values)
+                    });
                 }
             }))
         })
@@ -117,9 +119,14 @@ impl Overload {
     }
 
     /// The pointwise call that these arguments come to, if they come to just one.
-    pub(crate) fn pointwise<'a>(&'a self, values: &'a [Value<'a>]) -> Option<crate::execute::Pointwise<'a>> {
+    pub(crate) fn pointwise<'a>(
+        &'a self,
+        values: &'a [Value<'a>],
+    ) -> Option<crate::execute::Pointwise<'a>> {
         let is_plain = self.form == Form::Functional && self.declaration.is_elementwise;
-        match is_plain.then(|| (self.declaration.kernel)(&mut Arguments::new(self.schema(), values)))? {
+        match is_plain
+            .then(|| (self.declaration.kernel)(&mut Arguments::new(self.schema(), values)))?
+        {
             Ok(Outcome::Pointwise(pointwise)) => Some(pointwise),
             _ => None,
         }
@@ -148,10 +155,48 @@ impl Overload {
         })
     }
 
-    fn run(&self, mut values: Vec<Value<'_>>) -> Result<Returned> {
+    /// A kernel asks a tensor for its sizes many times, and must get the stored ones each time.
+    fn run(&self, values: Vec<Value<'_>>) -> Result<Returned> {
+        let is_plain = |it: &TensorImpl| {
+            it.dyn_subclass().is_none() && it.plain_strided().is_none_or(|it| it.numel() > 0)
+        };
+        let all_plain = |value: &Value<'_>| match value {
+            Value::OptionalTensors(list) => list.iter().flatten().all(is_plain),
+            _ => value.tensors().iter().all(is_plain),
+        };
+        if values.iter().all(all_plain) {
+            return self.run_kernel(values);
+        }
+        let lists = values
+            .iter()
+            .map(|value| value.tensors().iter().map(without_hooks).collect::<Result<Vec<_>>>());
+        let lists = lists.collect::<Result<Vec<_>>>()?;
+        let indices = values
+            .iter()
+            .find_map(|it| if let Value::OptionalTensors(list) = it { Some(*list) } else { None });
+        let indices =
+            indices.unwrap_or_default().iter().map(|it| it.as_ref().map(without_hooks).transpose());
+        let indices = indices.collect::<Result<Vec<_>>>()?;
+        let plain = values.into_iter().zip(&lists).map(|(value, list)| match value {
+            Value::TensorMut(tensor) if tensor.dyn_subclass().is_none() => Value::TensorMut(tensor),
+            Value::Tensor(_) | Value::TensorMut(_) => Value::Tensor(&list[0]),
+            Value::Tensors(_) => Value::Tensors(list),
+            Value::OptionalTensors(_) => Value::OptionalTensors(&indices),
+            other => other,
+        });
+        self.run_kernel(plain.collect())
+    }
+
+    pub(super) fn run_kernel(&self, mut values: Vec<Value<'_>>) -> Result<Returned> {
         let parameters = self.schema().parameters();
-        ensure!(values.len() == parameters.len(), InvalidArgument, "it got {} arguments", values.len());
-        let count = parameters.iter().rev().take_while(|it| self.form == Form::Out && it.is_written());
+        ensure!(
+            values.len() == parameters.len(),
+            InvalidArgument,
+            "it got {} arguments",
+            values.len()
+        );
+        let count =
+            parameters.iter().rev().take_while(|it| self.form == Form::Out && it.is_written());
         let (inputs, outs) = values.split_at_mut(parameters.len() - count.count());
         let outcome = (self.declaration.kernel)(&mut Arguments::new(self.schema(), inputs))?;
         match self.form {
@@ -160,7 +205,9 @@ impl Overload {
             Form::Out => write(outcome, outs),
             Form::InPlaceView => {
                 let returned = outcome.finish()?;
-                if let (Value::TensorMut(tensor), Returned::Tensor(view)) = (&mut inputs[0], &returned) {
+                if let (Value::TensorMut(tensor), Returned::Tensor(view)) =
+                    (&mut inputs[0], &returned)
+                {
                     **tensor = view.clone();
                 }
                 Ok(returned)
@@ -169,12 +216,26 @@ impl Overload {
                 let copy = |view: &TensorImpl| ops::CLONE.call((view, MemoryFormat::Contiguous));
                 match outcome.finish()? {
                     Returned::Tensor(view) => copy(&view).map(Returned::Tensor),
-                    Returned::Tensors(views) => views.iter().map(copy).collect::<Result<_>>().map(Returned::Tensors),
+                    Returned::Tensors(views) => {
+                        views.iter().map(copy).collect::<Result<_>>().map(Returned::Tensors)
+                    }
                     other => Ok(other),
                 }
             }
         }
     }
+}
+
+fn without_hooks(tensor: &TensorImpl) -> Result<TensorImpl> {
+    let mut plain = tensor.clone();
+    if !tensor.is_symbolic() {
+        // With a size of zero among them, the others could be too large to compute with.
+        let sizes = tensor.strided()?.sizes();
+        let count = sizes.iter().try_fold(1i64 << 2, |count, &size| count.checked_mul(size.max(1)));
+        ensure!(count.is_some(), Overflow, "the sizes {sizes:?} are too large");
+    }
+    plain.set_subclass(None);
+    Ok(plain)
 }
 
 /// Writes each result to its destination, and returns those.
@@ -204,7 +265,11 @@ fn write(outcome: Outcome<'_>, destinations: &mut [Value<'_>]) -> Result<Returne
         ops::COPY_.call((&destination.tensors()[0], result.as_impl()))?;
         written.push(destination.tensors()[0].clone());
     }
-    Ok(if written.len() == 1 { Returned::Tensor(written.remove(0)) } else { Returned::Tensors(written) })
+    Ok(if written.len() == 1 {
+        Returned::Tensor(written.remove(0))
+    } else {
+        Returned::Tensors(written)
+    })
 }
 
 impl fmt::Debug for Overload {

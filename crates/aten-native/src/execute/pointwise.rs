@@ -45,7 +45,9 @@ impl<'a> Input<'a> {
         let mut promotion = Promotion::default();
         for input in inputs {
             match *input {
-                Self::Tensor(tensor) => promotion.add_tensor(tensor.dtype(), tensor.dim() as usize)?,
+                Self::Tensor(tensor) => {
+                    promotion.add_tensor(tensor.dtype(), tensor.dim() as usize)?
+                }
                 Self::Number(number) => promotion.add_number(number)?,
             }
         }
@@ -77,14 +79,26 @@ impl<'a> Pointwise<'a> {
     /// The result has the dtype that `inputs` promote to.
     pub fn new<const N: usize>(function: Function, inputs: [Input<'a>; N]) -> Result<Self> {
         let common = Input::promote(&inputs)?;
-        Ok(Self { function, inputs: inputs.into_iter().collect(), common, result: common, rounds: false })
+        Ok(Self {
+            function,
+            inputs: inputs.into_iter().collect(),
+            common,
+            result: common,
+            rounds: false,
+        })
     }
 
     /// Adds an operand that has no say in the dtype.
     pub fn with(mut self, input: impl Into<Input<'a>>) -> Result<Self> {
         let (input, common) = (input.into(), self.common);
-        let fits = input.dtype().can_cast(common) || (common == ScalarType::Bool && input.dtype().is_integral());
-        ensure!(fits, Dtype, "an argument of {} does not go with tensors of {common}", input.dtype());
+        let fits = input.dtype().can_cast(common)
+            || (common == ScalarType::Bool && input.dtype().is_integral());
+        ensure!(
+            fits,
+            Dtype,
+            "an argument of {} does not go with tensors of {common}",
+            input.dtype()
+        );
         self.inputs.push(input);
         Ok(self)
     }
@@ -96,7 +110,11 @@ impl<'a> Pointwise<'a> {
 
     /// Takes integers as floats.
     pub fn floating(self) -> Result<Self> {
-        if self.common.can_cast(ScalarType::Long) { self.in_dtype(ScalarType::Float) } else { Ok(self) }
+        if self.common.can_cast(ScalarType::Long) {
+            self.in_dtype(ScalarType::Float)
+        } else {
+            Ok(self)
+        }
     }
 
     pub fn giving(self, result: ScalarType) -> Result<Self> {
@@ -105,7 +123,12 @@ impl<'a> Pointwise<'a> {
 
     /// The result is `Bool`.
     pub fn truth(self) -> Result<Self> {
-        self.giving(ScalarType::Bool)
+        let common = if self.common == ScalarType::ComplexHalf {
+            ScalarType::ComplexFloat
+        } else {
+            self.common
+        };
+        Self { common, ..self }.giving(ScalarType::Bool)
     }
 
     /// The result of complex operands is real.
@@ -118,6 +141,11 @@ impl<'a> Pointwise<'a> {
         Ok(self)
     }
 
+    pub fn not_for_complex(self) -> Result<Self> {
+        ensure!(!self.common.is_complex(), Dtype, "it is not defined for {}", self.common);
+        Ok(self)
+    }
+
     pub fn common(&self) -> ScalarType {
         self.common
     }
@@ -126,8 +154,18 @@ impl<'a> Pointwise<'a> {
     /// `None` unless it computes in `f32` on the tensors as they are.
     pub fn in_floats(&self) -> Option<(Function, Vec<Input<'a>>, ScalarType)> {
         let lane = self.lane().ok().filter(|&it| it == ScalarType::Float)?;
-        let is_plain = self.inputs.iter().filter_map(|it| it.tensor()).all(|it| self.rounding(lane, it.dtype()).is_none());
-        is_plain.then(|| (self.function, self.inputs.iter().map(|&it| self.rounded(lane, it)).collect(), self.result))
+        let is_plain = self
+            .inputs
+            .iter()
+            .filter_map(|it| it.tensor())
+            .all(|it| self.rounding(lane, it.dtype()).is_none());
+        is_plain.then(|| {
+            (
+                self.function,
+                self.inputs.iter().map(|&it| self.rounded(lane, it)).collect(),
+                self.result,
+            )
+        })
     }
 
     fn lane(&self) -> Result<ScalarType> {
@@ -150,7 +188,10 @@ impl<'a> Pointwise<'a> {
         }
     }
 
-    fn with_program<R>(&self, run: impl FnOnce(&Program<'_>, &[&Tensor]) -> Result<R>) -> Result<R> {
+    fn with_program<R>(
+        &self,
+        run: impl FnOnce(&Program<'_>, &[&Tensor]) -> Result<R>,
+    ) -> Result<R> {
         let (lane, mut steps) = (self.lane()?, [Step::Apply(self.function, [0, 1, 2, 3]); 5]);
         let (mut tensors, mut casts) = (SmallVec::<[&Tensor; 4]>::new(), Vec::new());
         for (step, &input) in steps.iter_mut().zip(&self.inputs) {

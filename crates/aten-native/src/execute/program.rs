@@ -38,14 +38,21 @@ fn staged<'a>(tensor: &'a Tensor, dst: &Strided) -> Result<Cow<'a, TensorImpl>> 
     let values = lazy::resolved(tensor.as_impl())?;
     let (own, dtype) = (values.strided()?, tensor.dtype());
     let is_turned = || {
-        let dims = own.sizes().iter().zip(own.strides().iter().zip(dst.strides())).filter(|it| *it.0 >= 4);
-        own.sizes() == dst.sizes() && { dims }.any(|(_, (&own, &wanted))| own == 1 && wanted > 1) && !own.strides().contains(&0)
+        let dims =
+            own.sizes().iter().zip(own.strides().iter().zip(dst.strides())).filter(|it| *it.0 >= 4);
+        own.sizes() == dst.sizes()
+            && { dims }.any(|(_, (&own, &wanted))| own == 1 && wanted > 1)
+            && !own.strides().contains(&0)
     };
     if dst.numel() >= WORTH_TRANSPOSING && is_turned() {
         let layout = aten_geometry::output::like(dst, c10_core::MemoryFormat::Preserve)?;
         return transfer::copied(&values, layout, dtype, Device::CPU).map(Cow::Owned);
     }
-    if values.storage()?.device().is_cpu() { Ok(values) } else { transfer::packed_copy(&values, dtype, Device::CPU).map(Cow::Owned) }
+    if values.storage()?.device().is_cpu() {
+        Ok(values)
+    } else {
+        transfer::packed_copy(&values, dtype, Device::CPU).map(Cow::Owned)
+    }
 }
 
 impl Program<'_> {
@@ -53,7 +60,9 @@ impl Program<'_> {
     pub fn run(&self, tensors: &[&Tensor]) -> Result<Tensor> {
         let device = device_of_all(tensors.iter().copied())?;
         if tensors.iter().any(|tensor| tensor.as_impl().is_symbolic()) {
-            let broadcast = |sizes: Vec<SymInt>, tensor: &&Tensor| Ok(view::broadcast_sizes(&sizes, &tensor.sym_sizes()?)?.to_vec());
+            let broadcast = |sizes: Vec<SymInt>, tensor: &&Tensor| {
+                Ok(view::broadcast_sizes(&sizes, &tensor.sym_sizes()?)?.to_vec())
+            };
             let sizes: Result<_> = tensors.iter().try_fold(Vec::new(), broadcast);
             return allocate_sym(Strided::contiguous(&sizes?)?, self.result, device)?.try_into();
         }
@@ -70,10 +79,12 @@ impl Program<'_> {
             unsafe { self.write((to, layout), &sources) }
         };
         // SAFETY: the plan visits each element of the dense layout.
-        let result = unsafe { produce(engine::on(Device::CPU), (layout, self.result, Device::CPU), write) }?;
+        let result =
+            unsafe { produce(engine::on(Device::CPU), (layout, self.result, Device::CPU), write) }?;
         match device.is_cpu() {
             true => result.try_into(),
-            false => transfer::copied(&result, result.strided()?.clone(), self.result, device)?.try_into(),
+            false => transfer::copied(&result, result.strided()?.clone(), self.result, device)?
+                .try_into(),
         }
     }
 
@@ -91,16 +102,23 @@ impl Program<'_> {
         for tensor in tensors {
             let (own, dtype) = (tensor.as_impl().strided()?, tensor.dtype());
             let (dst_item, src_item) = (to.dtype.item_size(), dtype.item_size());
-            let is_beside = tensor.storage().is_ok_and(|it| it.is_alias_of(to.region.storage())) && (to.dtype, layout) != (dtype, own);
+            let is_beside = tensor.storage().is_ok_and(|it| it.is_alias_of(to.region.storage()))
+                && (to.dtype, layout) != (dtype, own);
             ensure!(
                 !is_beside || overlap::status(layout, dst_item, own, src_item) != Status::Partial,
                 Overlap,
                 "an operand ({own:?}) partly overlaps the destination ({layout:?}); use its `deep_clone`"
             );
-            sources.push(match is_beside && overlap::share_memory(layout, dst_item, own, src_item) != Overlap::No {
-                true => Cow::Owned(transfer::packed_copy(tensor.as_impl(), dtype, Device::CPU)?),
-                false => staged(tensor, layout)?,
-            });
+            sources.push(
+                match is_beside
+                    && overlap::share_memory(layout, dst_item, own, src_item) != Overlap::No
+                {
+                    true => {
+                        Cow::Owned(transfer::packed_copy(tensor.as_impl(), dtype, Device::CPU)?)
+                    }
+                    false => staged(tensor, layout)?,
+                },
+            );
         }
         // SAFETY: `dst` does not overlap itself, and each source is apart from it or is just it.
         unsafe { self.write((to, layout), &sources) }
@@ -109,7 +127,11 @@ impl Program<'_> {
     /// # Safety
     /// All are on the CPU. The destination's region spans its layout, which does not overlap itself.
     /// A source shares no memory with it, or has its very positions and dtype.
-    unsafe fn write(&self, (to, layout): (Operand<'_>, &Strided), sources: &[Cow<'_, TensorImpl>]) -> Result<()> {
+    unsafe fn write(
+        &self,
+        (to, layout): (Operand<'_>, &Strided),
+        sources: &[Cow<'_, TensorImpl>],
+    ) -> Result<()> {
         let (mut accesses, mut layouts) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 5]>::new());
         accesses.push(to.to_write());
         for tensor in sources {

@@ -5,7 +5,10 @@ use std::mem::MaybeUninit;
 
 use aten_cpu::Fresh;
 use bytemuck::Pod;
-use c10_core::{Device, DispatchKeySet, Element, MemoryFormat, OperatorLeases, Result, ScalarType, Strided, TensorImpl};
+use c10_core::{
+    Device, DispatchKeySet, Element, MemoryFormat, OperatorLeases, Result, ScalarType, Strided,
+    TensorImpl,
+};
 use smallvec::SmallVec;
 
 use super::device_of_all;
@@ -68,19 +71,35 @@ impl<'a> Source<'a> {
         let (tensor, layout) = (tensor.as_impl(), tensor.as_impl().strided()?);
         let (sizes, strides) = (layout.sizes(), layout.strides());
         let is_arranged = match self.arrangement {
-            Arrangement::Dense => c10_core::layout::is_contiguous(sizes, strides, MemoryFormat::Contiguous)?,
-            Arrangement::DenseRows => sizes.last().is_none_or(|&it| it <= 1) || strides.last() == Some(&1),
+            Arrangement::Dense => {
+                c10_core::layout::is_contiguous(sizes, strides, MemoryFormat::Contiguous)?
+            }
+            Arrangement::DenseRows => {
+                sizes.last().is_none_or(|&it| it <= 1) || strides.last() == Some(&1)
+            }
             Arrangement::Any => true,
         };
         let is_ready = is_arranged
             && tensor.dtype() == self.dtype
             && !tensor.keys().has_any(DispatchKeySet::LAZY_VALUES)
-            && tensor.storage().is_ok_and(|it| it.device().is_cpu() && it.is_aligned_to(self.dtype.item_size()));
+            && tensor
+                .storage()
+                .is_ok_and(|it| it.device().is_cpu() && it.is_aligned_to(self.dtype.item_size()));
         if is_ready {
             return Ok(Cow::Borrowed(tensor));
         }
-        let format = if self.arrangement == Arrangement::Any { MemoryFormat::Preserve } else { MemoryFormat::Contiguous };
-        transfer::copied(tensor, aten_geometry::output::like(layout, format)?, self.dtype, Device::CPU).map(Cow::Owned)
+        let format = if self.arrangement == Arrangement::Any {
+            MemoryFormat::Preserve
+        } else {
+            MemoryFormat::Contiguous
+        };
+        transfer::copied(
+            tensor,
+            aten_geometry::output::like(layout, format)?,
+            self.dtype,
+            Device::CPU,
+        )
+        .map(Cow::Owned)
     }
 }
 
@@ -108,7 +127,9 @@ pub(crate) fn compute<U: Element + Pod>(
 ) -> Result<Tensor> {
     let mut fill = |slices: &Slices<'_>, first: *mut u8, len: usize| {
         // SAFETY: `run` gives `len` aligned places for a `U`, which nobody else has.
-        let mut out = Fresh::new(unsafe { std::slice::from_raw_parts_mut(first.cast::<MaybeUninit<U>>(), len) });
+        let mut out = Fresh::new(unsafe {
+            std::slice::from_raw_parts_mut(first.cast::<MaybeUninit<U>>(), len)
+        });
         kernel(slices, &mut out).map(|()| _ = out.finish())
     };
     // SAFETY: `finish` has initialised all that `fill` is given, if it succeeds.
@@ -151,15 +172,24 @@ unsafe fn run(
                 false => unsafe { std::slice::from_raw_parts(base.add(bytes.start), bytes.len()) },
             };
             // The storage may have been replaced since it was staged.
-            let is_aligned = data.is_empty() || data.as_ptr().addr() % tensor.dtype().item_size().min(8) == 0;
+            let is_aligned =
+                data.is_empty() || data.as_ptr().addr() % tensor.dtype().item_size().min(8) == 0;
             c10_core::ensure!(is_aligned, Misaligned, "an operand's memory is not aligned");
             slices.0.push((data, Some(tensor.strided()?)));
         }
         let first = leases.base(to.region.storage());
-        c10_core::ensure!(first.addr() % lane.item_size().min(8) == 0, Misaligned, "the allocator's memory is not aligned");
+        c10_core::ensure!(
+            first.addr() % lane.item_size().min(8) == 0,
+            Misaligned,
+            "the allocator's memory is not aligned"
+        );
         fill(&slices, first, layout.numel() as usize)
     };
     // SAFETY: the caller promises that `fill` writes every element of the row-major layout.
     let result = unsafe { produce(engine::on(Device::CPU), (layout, lane, Device::CPU), write) }?;
-    if (dtype, device) == (lane, Device::CPU) { Ok(result) } else { transfer::packed_copy(&result, dtype, device) }
+    if (dtype, device) == (lane, Device::CPU) {
+        Ok(result)
+    } else {
+        transfer::packed_copy(&result, dtype, device)
+    }
 }

@@ -3,7 +3,9 @@
 use aten_cpu::Function::*;
 use c10_core::{bail, ensure};
 
-use super::common::{along, binary, check_float, check_same_dtype, is_exact, length, real_part, unary, wide};
+use super::common::{
+    along, binary, check_float, check_same_dtype, is_exact, length, real_part, unary, wide,
+};
 use crate::declare::operators;
 use crate::{Result, Scalar, Tensor};
 
@@ -89,6 +91,10 @@ fn like(x: &Tensor, number: Scalar) -> Scalar {
 fn with_slopes(x: &Tensor, slopes: &Tensor) -> Result<Tensor> {
     check_same_dtype(x, slopes)?;
     let (count, channels) = (slopes.numel()?, x.sizes()?.get(1).copied().unwrap_or(1));
-    ensure!(count == 1 || count == channels, Shape, "there are {count} slopes for {channels} channels");
+    ensure!(
+        count == 1 || count == channels,
+        Shape,
+        "there are {count} slopes for {channels} channels"
+    );
     binary(LeakyRelu, x, &along(slopes, 1, x.dim() as usize)?)?.run()
 }

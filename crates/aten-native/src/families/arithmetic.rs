@@ -3,7 +3,9 @@
 use aten_cpu::Function::{self, *};
 use c10_core::{Result, Scalar, ScalarType, bail, ensure};
 
-use super::common::{binary, check_float, check_same_dtype, is_any, is_exact, is_number, real_part, unary};
+use super::common::{
+    binary, check_float, check_same_dtype, is_any, is_exact, is_number, real_part, unary,
+};
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{Input, Pointwise};
@@ -145,8 +147,17 @@ operators! {
     }
 }
 
-fn scaled<'a>([plain, scaled]: [Function; 2], x: Input<'a>, other: Input<'a>, alpha: Scalar) -> Result<Pointwise<'a>> {
-    if alpha == Scalar::Int(1) { binary(plain, x, other) } else { binary(scaled, x, other)?.with(alpha) }
+fn scaled<'a>(
+    [plain, scaled]: [Function; 2],
+    x: Input<'a>,
+    other: Input<'a>,
+    alpha: Scalar,
+) -> Result<Pointwise<'a>> {
+    if alpha == Scalar::Int(1) {
+        binary(plain, x, other)
+    } else {
+        binary(scaled, x, other)?.with(alpha)
+    }
 }
 
 fn subtract<'a>(x: Input<'a>, other: Input<'a>, alpha: Scalar) -> Result<Pointwise<'a>> {
@@ -157,7 +168,9 @@ fn subtract<'a>(x: Input<'a>, other: Input<'a>, alpha: Scalar) -> Result<Pointwi
 
 fn divide<'a>(function: Function, x: Input<'a>, divisor: Input<'a>) -> Result<Pointwise<'a>> {
     let call = binary(function, x, divisor)?.not_for_bool()?;
-    if is_exact(call.common()) && x.tensor().is_none_or(|x| x.sizes().is_ok_and(|it| !it.contains(&0))) {
+    if is_exact(call.common())
+        && x.tensor().is_none_or(|x| x.sizes().is_ok_and(|it| !it.contains(&0)))
+    {
         let is_zero = binary(Eq, divisor, 0)?.in_dtype(call.common())?.truth()?.run()?;
         ensure!(!is_any(&is_zero)?, InvalidArgument, "an integer is divided by zero");
     }
@@ -192,5 +205,6 @@ fn next_after(x: &Tensor, goal: &Tensor) -> Result<Tensor> {
     let grows = x.eq(0)?.logical_or(goal.gt(x)?.eq(x.gt(0)?)?)?;
     let start = bits(&start)?;
     let next = Tensor::r#where(&grows, start.add(1)?, start.sub(1)?)?.view_dtype(x.dtype())?;
-    Tensor::r#where(&x.eq(goal)?, goal, next)?.masked_fill(&x.isnan()?.logical_or(goal.isnan()?)?, f64::NAN)
+    Tensor::r#where(&x.eq(goal)?, goal, next)?
+        .masked_fill(&x.isnan()?.logical_or(goal.isnan()?)?, f64::NAN)
 }

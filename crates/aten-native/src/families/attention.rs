@@ -48,7 +48,11 @@ struct Attention {
 /// How many heads of `query` share each of `x`.
 fn sharing(x: &Tensor, query: &Tensor) -> Result<i64> {
     let (own, wanted) = (x.size(-3)?, query.size(-3)?);
-    ensure!(own == wanted || own > 0 && wanted % own == 0, Shape, "{wanted} heads cannot share {own}");
+    ensure!(
+        own == wanted || own > 0 && wanted % own == 0,
+        Shape,
+        "{wanted} heads cannot share {own}"
+    );
     Ok(wanted.checked_div(own).unwrap_or(1))
 }
 
@@ -57,18 +61,38 @@ fn shared_out(x: &Tensor, query: &Tensor, is_grouped: bool) -> Result<Tensor> {
 }
 
 impl Attention {
-    fn new([query, key, value]: [&Tensor; 3], mask: Option<&Tensor>, is_causal: bool, scale: Option<f64>) -> Result<Self> {
+    fn new(
+        [query, key, value]: [&Tensor; 3],
+        mask: Option<&Tensor>,
+        is_causal: bool,
+        scale: Option<f64>,
+    ) -> Result<Self> {
         check_float(query)?;
-        [query, key, value].iter().try_for_each(|it| check_least_rank(it, 2).and(check_same_dtype(query, it)))?;
+        [query, key, value]
+            .iter()
+            .try_for_each(|it| check_least_rank(it, 2).and(check_same_dtype(query, it)))?;
         let fits = query.size(-1)? == key.size(-1)? && key.size(-2)? == value.size(-2)?;
-        ensure!(fits, Shape, "sizes {:?}, {:?} and {:?} are no queries, keys and values", query.sizes()?, key.sizes()?, value.sizes()?);
+        ensure!(
+            fits,
+            Shape,
+            "sizes {:?}, {:?} and {:?} are no queries, keys and values",
+            query.sizes()?,
+            key.sizes()?,
+            value.sizes()?
+        );
         let bias = |mask: &Tensor| {
             // A mask is often expanded from much less.
-            let repeated = (0..mask.dim()).filter(|&dim| mask.stride(dim).is_ok_and(|it| it == 0) && mask.size(dim).is_ok_and(|it| it > 1));
+            let repeated = (0..mask.dim()).filter(|&dim| {
+                mask.stride(dim).is_ok_and(|it| it == 0) && mask.size(dim).is_ok_and(|it| it > 1)
+            });
             let stored = { repeated }.try_fold(mask.clone(), |mask, dim| mask.narrow(dim, 0, 1))?;
             let lane = lane_of(query.dtype())?;
             match mask.dtype() {
-                ScalarType::Bool => Tensor::r#where(&stored, stored.new_zeros_with([], lane, None)?, f64::NEG_INFINITY),
+                ScalarType::Bool => Tensor::r#where(
+                    &stored,
+                    stored.new_zeros_with([], lane, None)?,
+                    f64::NEG_INFINITY,
+                ),
                 _ => check_float(mask).and_then(|()| stored.to_dtype(lane)),
             }
         };
@@ -79,19 +103,26 @@ impl Attention {
     fn scores(&self, query: &Tensor, key: &Tensor) -> Result<Tensor> {
         let scores = wide(query)?.matmul(&wide(key)?.mt()?)?.mul(self.scale)?;
         let scores = self.bias.as_ref().map_or(Ok(scores.clone()), |bias| scores.add(bias))?;
-        let later = || scores.new_ones_with([scores.size(-2)?, scores.size(-1)?], ScalarType::Bool, None)?.triu_with(1);
+        let later = || {
+            scores
+                .new_ones_with([scores.size(-2)?, scores.size(-1)?], ScalarType::Bool, None)?
+                .triu_with(1)
+        };
         if self.is_causal { scores.masked_fill(&later()?, f64::NEG_INFINITY) } else { Ok(scores) }
     }
 
     fn run(&self, [query, key, value]: [&Tensor; 3], is_grouped: bool) -> Result<Tensor> {
-        let shares = if is_grouped { [1, sharing(key, query)?, sharing(value, query)?] } else { [1; 3] };
+        let shares =
+            if is_grouped { [1, sharing(key, query)?, sharing(value, query)?] } else { [1; 3] };
         let batches = [query, key, value].into_iter().zip(shares).map(|(it, share)| {
             let mut batch = it.sizes()?[..it.dim() as usize - 2].to_vec();
             batch.last_mut().into_iter().for_each(|heads| *heads *= share);
             Ok(batch)
         });
-        let batch = broadcast_sizes(batches.collect::<Result<Vec<_>>>()?.iter().map(Vec::as_slice))?;
-        let sizes @ [queries, keys, _, width] = [query.size(-2)?, key.size(-2)?, key.size(-1)?, value.size(-1)?];
+        let batch =
+            broadcast_sizes(batches.collect::<Result<Vec<_>>>()?.iter().map(Vec::as_slice))?;
+        let sizes @ [queries, keys, _, width] =
+            [query.size(-2)?, key.size(-2)?, key.size(-1)?, value.size(-1)?];
         let of_each_key = |bias: &Tensor| {
             bias.expand([&batch, &[queries, keys][..]].concat())?;
             let bias = bias.atleast_1d()?;

@@ -10,7 +10,11 @@ pub(super) fn unary(function: Function, x: &Tensor) -> Result<Pointwise<'_>> {
     Pointwise::new(function, [x.into()])
 }
 
-pub(super) fn binary<'a>(function: Function, a: impl Into<Input<'a>>, b: impl Into<Input<'a>>) -> Result<Pointwise<'a>> {
+pub(super) fn binary<'a>(
+    function: Function,
+    a: impl Into<Input<'a>>,
+    b: impl Into<Input<'a>>,
+) -> Result<Pointwise<'a>> {
     Pointwise::new(function, [a.into(), b.into()])
 }
 
@@ -136,7 +140,11 @@ pub(super) fn dim_back(result: &Tensor, x: &Tensor, dim: i64) -> Result<Tensor> 
 /// One of `values` for each of `count` dimensions. A single one stands for all.
 pub(super) fn each<T: Copy>(values: &[T], count: usize, name: &str) -> Result<Vec<T>> {
     let given = values.len();
-    ensure!(given == 1 || given == count, InvalidArgument, "`{name}` needs 1 or {count} values, and has {given}");
+    ensure!(
+        given == 1 || given == count,
+        InvalidArgument,
+        "`{name}` needs 1 or {count} values, and has {given}"
+    );
     Ok(values.iter().copied().cycle().take(count).collect())
 }
 

@@ -76,8 +76,13 @@ fn convert(
 ) -> Result<Tensor> {
     let converted = x.to(dtype.unwrap_or(x.dtype()), device.unwrap_or(x.device()))?;
     let format = format.unwrap_or(MemoryFormat::Preserve);
-    let has_format = format == MemoryFormat::Preserve || converted.suggest_memory_format()? == format;
-    if has_format && !(must_copy && converted.is_alias_of(x)) { Ok(converted) } else { converted.deep_clone_in(format) }
+    let has_format =
+        format == MemoryFormat::Preserve || converted.suggest_memory_format()? == format;
+    if has_format && !(must_copy && converted.is_alias_of(x)) {
+        Ok(converted)
+    } else {
+        converted.deep_clone_in(format)
+    }
 }
 
 /// It counts no version.

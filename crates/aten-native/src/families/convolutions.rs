@@ -111,42 +111,89 @@ fn of_rank(weight: &Tensor, rank: usize) -> Result<&Tensor> {
 
 /// From `[kernel, stride, padding, dilation]`, each with one value or one for every size.
 pub(super) fn slides(sizes: &[i64], settings: [&[i64]; 4], ceil: bool) -> Result<Vec<Slide>> {
-    sizes.iter().zip(Slide::settings(sizes.len(), settings)?).map(|(&size, it)| Slide::new(size, it, ceil)).collect()
+    sizes
+        .iter()
+        .zip(Slide::settings(sizes.len(), settings)?)
+        .map(|(&size, it)| Slide::new(size, it, ceil))
+        .collect()
 }
 
-fn convolve(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, settings: Settings<'_>) -> Result<Tensor> {
-    let (rank, Settings { stride, padding, dilation, groups, extra }) = (weight.dim() as usize, &settings);
+fn convolve(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    settings: Settings<'_>,
+) -> Result<Tensor> {
+    let (rank, Settings { stride, padding, dilation, groups, extra }) =
+        (weight.dim() as usize, &settings);
     check_rank(weight, 3, 5).and_then(|()| check_rank(x, rank - 1, rank))?;
     let formats = [x.suggest_memory_format()?, weight.suggest_memory_format()?];
-    let format = formats.into_iter().find(|&it| it != MemoryFormat::Contiguous && x.dim() as usize == rank);
-    let is_all = |list: &[i64], wanted: i64| (list.len() == 1 || list.len() == rank - 2) && list.iter().all(|&it| it == wanted);
-    let is_product = is_all(&weight.sizes()?[2..], 1) && is_all(stride, 1) && is_all(padding, 0) && is_all(dilation, 1) && *groups == 1;
+    let format =
+        formats.into_iter().find(|&it| it != MemoryFormat::Contiguous && x.dim() as usize == rank);
+    let is_all = |list: &[i64], wanted: i64| {
+        (list.len() == 1 || list.len() == rank - 2) && list.iter().all(|&it| it == wanted)
+    };
+    let is_product = is_all(&weight.sizes()?[2..], 1)
+        && is_all(stride, 1)
+        && is_all(padding, 0)
+        && is_all(dilation, 1)
+        && *groups == 1;
     let result = match extra {
         Some(extra) => transposed(x, weight, bias, &settings, extra)?,
         None if is_product && format.is_none() => {
             // With the channels first, the positions are the columns of a plain product.
             let (first, channels) = (x.dim() + 2 - rank as i64, weight.size(0)?);
-            let bias = bias.map(|it| check_sizes(it, "the bias", &[channels]).and_then(|()| it.unsqueeze(1))).transpose()?;
-            multiply(&weight.flatten(1, -1)?, &x.flatten(first, -1)?, bias.as_ref())?.unflatten(-1, &x.sizes()?[first as usize..])?
+            let bias = bias
+                .map(|it| check_sizes(it, "the bias", &[channels]).and_then(|()| it.unsqueeze(1)))
+                .transpose()?;
+            multiply(&weight.flatten(1, -1)?, &x.flatten(first, -1)?, bias.as_ref())?
+                .unflatten(-1, &x.sizes()?[first as usize..])?
         }
-        None => PackedConvolution::new(weight, bias, [stride, padding, dilation], *groups)?.apply(x, None, None)?,
+        None => PackedConvolution::new(weight, bias, [stride, padding, dilation], *groups)?
+            .apply(x, None, None)?,
     };
     result.contiguous_in(format.unwrap_or(MemoryFormat::Contiguous))
 }
 
-fn transposed(x: &Tensor, weight: &Tensor, bias: Option<&Tensor>, settings: &Settings<'_>, extra: &[i64]) -> Result<Tensor> {
-    let (&Settings { stride, padding, dilation, groups, .. }, own, sizes) = (settings, x.sizes()?, weight.sizes()?);
+fn transposed(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    settings: &Settings<'_>,
+    extra: &[i64],
+) -> Result<Tensor> {
+    let (&Settings { stride, padding, dilation, groups, .. }, own, sizes) =
+        (settings, x.sizes()?, weight.sizes()?);
     let (batch, rest) = own.split_at(own.len() + 1 - sizes.len());
     check_same_dtype(x, weight)?;
-    ensure!(groups > 0 && sizes[0] > 0 && sizes[0] % groups == 0, Shape, "a weight of sizes {sizes:?} has no {groups} groups");
-    ensure!(rest[0] == sizes[0], Shape, "the input has {} channels, and the weight is for {}", rest[0], sizes[0]);
+    ensure!(
+        groups > 0 && sizes[0] > 0 && sizes[0] % groups == 0,
+        Shape,
+        "a weight of sizes {sizes:?} has no {groups} groups"
+    );
+    ensure!(
+        rest[0] == sizes[0],
+        Shape,
+        "the input has {} channels, and the weight is for {}",
+        rest[0],
+        sizes[0]
+    );
     let made = product(&[sizes[1], groups]);
-    bias.map_or(Ok(()), |bias| check_sizes(bias, "the bias", &[made]).and(check_same_dtype(x, bias)))?;
+    bias.map_or(Ok(()), |bias| {
+        check_sizes(bias, "the bias", &[made]).and(check_same_dtype(x, bias))
+    })?;
 
     let lists = Slide::settings(rest.len() - 1, [&sizes[2..], stride, padding, dilation])?;
     let slides = rest[1..].iter().zip(lists).zip(each(extra, rest.len() - 1, "output_padding")?);
-    let slides = slides.map(|((&size, settings), extra)| Slide::transposed(size, settings, extra)).collect::<Result<Vec<_>>>()?;
-    let result: Vec<_> = batch.iter().copied().chain([made]).chain(slides.iter().map(|it| it.input as i64)).collect();
+    let slides = slides
+        .map(|((&size, settings), extra)| Slide::transposed(size, settings, extra))
+        .collect::<Result<Vec<_>>>()?;
+    let result: Vec<_> = batch
+        .iter()
+        .copied()
+        .chain([made])
+        .chain(slides.iter().map(|it| it.input as i64))
+        .collect();
     let turned = weight.unflatten(0, [groups, sizes[0] / groups])?.movedim([1], [-1])?;
     let [groups, inputs, outputs] = [groups, sizes[1], sizes[0] / groups].map(|it| it as usize);
     let convolution = Convolution { window: Window::new(&slides)?, groups, inputs, outputs };

@@ -92,9 +92,9 @@ operators! {
     /// The larger of it and 0.
     "relu" updating relu(x: Tensor) -> Pointwise { unary(Relu, x)?.not_for_bool() }
     /// From degrees to radians.
-    "deg2rad" updating deg2rad(x: Tensor) -> Pointwise { binary(Mul, x, PI / 180.0) }
+    "deg2rad" updating deg2rad(x: Tensor) -> Pointwise { binary(Mul, x, PI / 180.0)?.not_for_complex() }
     /// From radians to degrees.
-    "rad2deg" updating rad2deg(x: Tensor) -> Pointwise { binary(Mul, x, 180.0 / PI) }
+    "rad2deg" updating rad2deg(x: Tensor) -> Pointwise { binary(Mul, x, 180.0 / PI)?.not_for_complex() }
     /// -1, 0 or 1.
     "sign" updating sign(x: Tensor) -> Pointwise {
         ensure!(!x.dtype().is_complex(), Dtype, "it is not defined for complex numbers; use `sgn`");
@@ -137,7 +137,11 @@ operators! {
 }
 
 fn square(x: &Tensor) -> Result<Pointwise<'_>> {
-    unary(Square, x)?.in_dtype(if x.dtype() == ScalarType::Bool { ScalarType::Long } else { x.dtype() })
+    unary(Square, x)?.in_dtype(if x.dtype() == ScalarType::Bool {
+        ScalarType::Long
+    } else {
+        x.dtype()
+    })
 }
 
 fn largest_float(dtype: ScalarType) -> f64 {

@@ -41,22 +41,42 @@ operators! {
     }
 }
 
-fn bags([weight, ids, offsets]: [&Tensor; 3], mode: i64, id_weights: Option<&Tensor>, has_end: bool, padding: Option<i64>) -> Result<Vec<Tensor>> {
+fn bags(
+    [weight, ids, offsets]: [&Tensor; 3],
+    mode: i64,
+    id_weights: Option<&Tensor>,
+    has_end: bool,
+    padding: Option<i64>,
+) -> Result<Vec<Tensor>> {
     check_float(weight).and(check_rank(ids, 1, 1)).and(check_rank(offsets, 1, 1))?;
-    let Some(&reduce) = ["sum", "mean", "amax"].get(mode as usize) else { bail!(InvalidArgument, "there is no mode {mode}") };
+    let Some(&reduce) = ["sum", "mean", "amax"].get(mode as usize) else {
+        bail!(InvalidArgument, "there is no mode {mode}")
+    };
     let offsets = offsets.checked_indices(ids.numel()? + 1, false)?;
     let is_sorted = !is_any(&offsets.diff()?.lt(0)?)? && !is_any(&offsets.slice(0, 0, 1, 1)?)?;
     ensure!(is_sorted, InvalidArgument, "the offsets must start at 0, and never fall");
     let count = offsets.numel()? - i64::from(has_end);
     let bag_of = count_to(ids.numel()?, ids)?.bucketize_with(&offsets, false, true)?.sub(1)?;
     // Padding, and what lies beyond the last offset, go to one more bag.
-    let bag = Tensor::r#where(&ids.eq(padding.unwrap_or(-1))?.logical_or(bag_of.lt(0)?)?, count, &bag_of)?;
+    let bag = Tensor::r#where(
+        &ids.eq(padding.unwrap_or(-1))?.logical_or(bag_of.lt(0)?)?,
+        count,
+        &bag_of,
+    )?;
     let mut rows = wide(&embedding(weight, ids)?)?;
     if let Some(id_weights) = id_weights {
         check_sizes(id_weights, "the list of weights", ids.sizes()?)?;
         rows = rows.mul(id_weights.unsqueeze(1)?)?;
     }
-    let joined = rows.new_zeros([count + 1, rows.size(1)?])?.index_reduce_with(0, &bag, &rows, reduce, false)?;
-    let sizes = bag.new_zeros([count + 1])?.index_add(0, &bag, &bag.ones_like()?)?.narrow(0, 0, count)?;
-    Ok(vec![joined.narrow(0, 0, count)?.to_dtype(weight.dtype())?, bag_of, sizes.deep_clone()?, sizes])
+    let joined = rows
+        .new_zeros([count + 1, rows.size(1)?])?
+        .index_reduce_with(0, &bag, &rows, reduce, false)?;
+    let sizes =
+        bag.new_zeros([count + 1])?.index_add(0, &bag, &bag.ones_like()?)?.narrow(0, 0, count)?;
+    Ok(vec![
+        joined.narrow(0, 0, count)?.to_dtype(weight.dtype())?,
+        bag_of,
+        sizes.deep_clone()?,
+        sizes,
+    ])
 }

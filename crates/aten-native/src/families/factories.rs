@@ -92,24 +92,42 @@ operators! {
     }
 }
 
-fn full(sizes: &[SymInt], value: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Result<Tensor> {
-    let (dtype, device) = (dtype.unwrap_or(Input::promote(&[value.into()])?), device.unwrap_or(Device::CPU));
+fn full(
+    sizes: &[SymInt],
+    value: Scalar,
+    dtype: Option<ScalarType>,
+    device: Option<Device>,
+) -> Result<Tensor> {
+    let (dtype, device) =
+        (dtype.unwrap_or(Input::promote(&[value.into()])?), device.unwrap_or(Device::CPU));
     match sizes.iter().map(Int::as_constant).collect::<Option<Vec<_>>>() {
         Some(sizes) => Tensor::full(sizes, value, dtype, device),
         None => Tensor::empty_symint(sizes, dtype, device, MemoryFormat::Contiguous),
     }
 }
 
-fn range(numbers @ [start, end, step]: [Scalar; 3], dtype: Option<ScalarType>, device: Option<Device>) -> Result<Tensor> {
+fn range(
+    numbers @ [start, end, step]: [Scalar; 3],
+    dtype: Option<ScalarType>,
+    device: Option<Device>,
+) -> Result<Tensor> {
     let dtype = dtype.unwrap_or(Input::promote(&numbers.map(Input::Number))?);
     Tensor::arange(start, end, step, dtype, device.unwrap_or(Device::CPU))
 }
 
-fn spaced(ends: [Input<'_>; 2], steps: i64, base: Option<f64>, dtype: Option<ScalarType>, device: Option<Device>) -> Result<Tensor> {
+fn spaced(
+    ends: [Input<'_>; 2],
+    steps: i64,
+    base: Option<f64>,
+    dtype: Option<ScalarType>,
+    device: Option<Device>,
+) -> Result<Tensor> {
     ensure!(steps >= 0, InvalidArgument, "the number of steps is {steps}");
     let is_complex = ends.iter().any(|it| it.dtype().is_complex());
-    let dtype = dtype.unwrap_or(if is_complex { ScalarType::ComplexFloat } else { ScalarType::Float });
-    let device = device.or(ends.iter().find_map(|it| Some(it.tensor()?.device()))).unwrap_or(Device::CPU);
+    let dtype =
+        dtype.unwrap_or(if is_complex { ScalarType::ComplexFloat } else { ScalarType::Float });
+    let device =
+        device.or(ends.iter().find_map(|it| Some(it.tensor()?.device()))).unwrap_or(Device::CPU);
     if device.is_meta() {
         return Tensor::empty([steps], dtype, device);
     }
@@ -129,7 +147,8 @@ fn spaced(ends: [Input<'_>; 2], steps: i64, base: Option<f64>, dtype: Option<Sca
         true => start + step * index as f64,
         false => end - step * (steps - 1 - index) as f64,
     };
-    let values = Tensor::from_vec(c10_core::list::collect((0..steps).map(|it| Ok(value(it))))?, [steps])?;
+    let values =
+        Tensor::from_vec(c10_core::list::collect((0..steps).map(|it| Ok(value(it))))?, [steps])?;
     let values = if is_complex { values } else { values.real()? };
     let values = match base {
         Some(base) => values.new_full([], base)?.pow(&values)?,
@@ -139,5 +158,8 @@ fn spaced(ends: [Input<'_>; 2], steps: i64, base: Option<f64>, dtype: Option<Sca
 }
 
 fn places(mask: &Tensor, dtype: Option<ScalarType>, device: Option<Device>) -> Result<Tensor> {
-    mask.nonzero()?.t()?.contiguous()?.to(dtype.unwrap_or(ScalarType::Long), device.unwrap_or(Device::CPU))
+    mask.nonzero()?
+        .t()?
+        .contiguous()?
+        .to(dtype.unwrap_or(ScalarType::Long), device.unwrap_or(Device::CPU))
 }

@@ -78,14 +78,29 @@ operators! {
 
 /// `gather` with an index for every place in the other dimensions. It moves elements as words.
 fn gather_whole(x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
-    fn of_words<T: Element + bytemuck::Pod>(x: &Tensor, index: &Tensor, sizes: [usize; 3]) -> Result<Tensor> {
+    fn of_words<T: Element + bytemuck::Pod>(
+        x: &Tensor,
+        index: &Tensor,
+        sizes: [usize; 3],
+    ) -> Result<Tensor> {
         let words = x.resolve_conj()?.resolve_neg()?.view_dtype(T::DTYPE)?;
-        compute(&[dense::<T>(&words), dense::<i64>(index)], (index.sizes()?, T::DTYPE), |src, out| {
-            let worst = || src.get::<i64>(1).iter().copied().max_by_key(|&it| it as u64).unwrap_or(0);
-            let is_in_range = aten_cpu::gather::gather::<T>(src.get(0), src.get(1), sizes, out);
-            ensure!(is_in_range, OutOfRange, "index {} is out of range for a dimension of size {}", worst(), sizes[0]);
-            Ok(())
-        })
+        compute(
+            &[dense::<T>(&words), dense::<i64>(index)],
+            (index.sizes()?, T::DTYPE),
+            |src, out| {
+                let worst =
+                    || src.get::<i64>(1).iter().copied().max_by_key(|&it| it as u64).unwrap_or(0);
+                let is_in_range = aten_cpu::gather::gather::<T>(src.get(0), src.get(1), sizes, out);
+                ensure!(
+                    is_in_range,
+                    OutOfRange,
+                    "index {} is out of range for a dimension of size {}",
+                    worst(),
+                    sizes[0]
+                );
+                Ok(())
+            },
+        )
     }
     let [size, inner] = super::reductions::around(x, dim)?;
     let run = match x.dtype().item_size() {
@@ -98,36 +113,40 @@ fn gather_whole(x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
 }
 
 impl Tensor {
-/// These indices as `Long`s in `0..size`. If it `wraps`, a negative one counts from the end.
-pub(crate) fn checked_indices(&self, size: i64, wraps: bool) -> Result<Tensor> {
-    let dtype = self.dtype();
-    let is_index = matches!(dtype, ScalarType::Long | ScalarType::Int) || self.numel()? == 0;
-    ensure!(is_index, Dtype, "indices must be int64 or int32, not {dtype}");
-    let index = self.to_dtype(ScalarType::Long)?;
-    if index.numel()? == 0 || index.device().is_meta() {
-        return Ok(index);
+    /// These indices as `Long`s in `0..size`. If it `wraps`, a negative one counts from the end.
+    pub(crate) fn checked_indices(&self, size: i64, wraps: bool) -> Result<Tensor> {
+        let dtype = self.dtype();
+        let is_index = matches!(dtype, ScalarType::Long | ScalarType::Int) || self.numel()? == 0;
+        ensure!(is_index, Dtype, "indices must be int64 or int32, not {dtype}");
+        let index = self.to_dtype(ScalarType::Long)?;
+        if index.numel()? == 0 || index.device().is_meta() {
+            return Ok(index);
+        }
+        let (least, most): (i64, i64) = (index.amin(..)?.item()?, index.amax(..)?.item()?);
+        let worst = if most >= size { most } else { least };
+        ensure!(
+            most < size && least >= if wraps { -size } else { 0 },
+            OutOfRange,
+            "index {worst} is out of range for a dimension of size {size}"
+        );
+        if least < 0 { index.remainder(size) } else { Ok(index) }
     }
-    let (least, most): (i64, i64) = (index.amin(..)?.item()?, index.amax(..)?.item()?);
-    let worst = if most >= size { most } else { least };
-    ensure!(
-        most < size && least >= if wraps { -size } else { 0 },
-        OutOfRange,
-        "index {worst} is out of range for a dimension of size {size}"
-    );
-    if least < 0 { index.remainder(size) } else { Ok(index) }
-}
-
 }
 
 /// The storage of `x` as a list, from its first element to its last.
 pub(super) fn span(x: &Tensor) -> Result<Tensor> {
     let layout = x.as_impl().strided()?;
-    x.as_strided([if layout.numel() == 0 { 0 } else { layout.storage_length()? - layout.offset() }], [1], None)
+    x.as_strided(
+        [if layout.numel() == 0 { 0 } else { layout.storage_length()? - layout.offset() }],
+        [1],
+        None,
+    )
 }
 
 /// `start`, plus the offset of each coordinate in the dimensions of `sizes` whose stride is not 0.
 fn offset_by_coordinates(start: Tensor, sizes: &[i64], strides: &[i64]) -> Result<Tensor> {
-    let mut moving = sizes.iter().zip(strides).enumerate().filter(|(_, it)| *it.0 > 1 && *it.1 != 0);
+    let mut moving =
+        sizes.iter().zip(strides).enumerate().filter(|(_, it)| *it.0 > 1 && *it.1 != 0);
     let origin = start.new_zeros([])?;
     let offsets = moving.try_fold(origin, |offsets, (dim, (&size, &stride))| {
         offsets.add_with(along(&count_to(size, &start)?, dim, sizes.len())?, stride)
@@ -139,8 +158,13 @@ fn offset_by_coordinates(start: Tensor, sizes: &[i64], strides: &[i64]) -> Resul
 pub(super) fn positions_along(x: &Tensor, dim: i64, index: &Tensor) -> Result<Tensor> {
     let (x, index, dim) = (with_rank(x, 1)?, with_rank(index, 1)?, axis(x, dim)?);
     let (sizes, own) = (index.sizes()?, x.sizes()?);
-    let fits = sizes.len() == own.len() && (0..own.len()).all(|it| it == dim || sizes[it] <= own[it]);
-    ensure!(fits, Shape, "indices of sizes {sizes:?} do not fit sizes {own:?}, apart from dimension {dim}");
+    let fits =
+        sizes.len() == own.len() && (0..own.len()).all(|it| it == dim || sizes[it] <= own[it]);
+    ensure!(
+        fits,
+        Shape,
+        "indices of sizes {sizes:?} do not fit sizes {own:?}, apart from dimension {dim}"
+    );
     let mut strides = x.strides()?.to_vec();
     let start = index.checked_indices(own[dim], false)?.mul(std::mem::take(&mut strides[dim]))?;
     offset_by_coordinates(start, sizes, &strides)
@@ -175,7 +199,9 @@ impl Selection {
     pub fn new(x: &Tensor, indices: &[Option<Tensor>]) -> Result<Self> {
         let (mut base, mut picks, mut dim) = (x.clone(), Vec::new(), 0);
         for index in indices {
-            let is_mask = index.as_ref().is_some_and(|it| matches!(it.dtype(), ScalarType::Bool | ScalarType::Byte));
+            let is_mask = index
+                .as_ref()
+                .is_some_and(|it| matches!(it.dtype(), ScalarType::Bool | ScalarType::Byte));
             let Some(index) = index else {
                 dim += 1;
                 continue;
@@ -189,17 +215,29 @@ impl Selection {
                 c10_core::bail!(OutOfRange, "there are too many indices for sizes {:?}", x.sizes()?)
             };
             if is_mask {
-                ensure!(mask.sizes()? == sizes, Shape, "a mask of sizes {:?} is for dimensions of {sizes:?}", mask.sizes()?);
-                picks.extend((dim..).zip(unravel(&true_places(&mask)?.to_device(x.device())?, sizes)?));
+                ensure!(
+                    mask.sizes()? == sizes,
+                    Shape,
+                    "a mask of sizes {:?} is for dimensions of {sizes:?}",
+                    mask.sizes()?
+                );
+                picks.extend(
+                    (dim..).zip(unravel(&true_places(&mask)?.to_device(x.device())?, sizes)?),
+                );
             } else {
                 picks.push((dim, index.checked_indices(sizes[0], true)?.to_device(x.device())?));
             }
             dim += count;
         }
         ensure!(!picks.is_empty(), InvalidArgument, "it needs at least one index");
-        let sizes = broadcast_sizes(picks.iter().map(|it| it.1.sizes()).collect::<Result<Vec<_>>>()?)?;
+        let sizes =
+            broadcast_sizes(picks.iter().map(|it| it.1.sizes()).collect::<Result<Vec<_>>>()?)?;
         let are_neighbours = picks.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0);
-        Ok(Self { block: (sizes.to_vec(), if are_neighbours { picks[0].0 } else { 0 }), base, picks })
+        Ok(Self {
+            block: (sizes.to_vec(), if are_neighbours { picks[0].0 } else { 0 }),
+            base,
+            picks,
+        })
     }
 
     /// The values of the dimensions that are not indexed, with `block` at its place among them.
@@ -230,7 +268,11 @@ impl Selection {
     pub fn positions(&self) -> Result<Tensor> {
         let (block, rank) = (&self.block.0, self.base.dim() as usize);
         let starts = self.starts()?.reshape(self.spliced(&vec![1; rank], block))?;
-        offset_by_coordinates(starts, &self.sizes()?, &self.spliced(self.base.strides()?, &vec![0; block.len()]))
+        offset_by_coordinates(
+            starts,
+            &self.sizes()?,
+            &self.spliced(self.base.strides()?, &vec![0; block.len()]),
+        )
     }
 
     fn read(&self, x: &Tensor) -> Result<Tensor> {
@@ -243,7 +285,11 @@ impl Selection {
         // One dimension of stride 1 reaches every start, so that whole slices are copied.
         let (own, strides) = (self.base.sizes()?, self.base.strides()?);
         let last: i64 = self.picks.iter().map(|&(dim, _)| (own[dim] - 1) * strides[dim]).sum();
-        let starts = self.base.as_strided(self.spliced(own, &[last + 1]), self.spliced(strides, &[1]), None)?;
+        let starts = self.base.as_strided(
+            self.spliced(own, &[last + 1]),
+            self.spliced(strides, &[1]),
+            None,
+        )?;
         starts.index_select(self.block.1 as i64, &self.starts()?.ravel()?)?.reshape(sizes)
     }
 }

@@ -80,13 +80,22 @@ fn weighted(losses: Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
     weight.map_or(Ok(losses.clone()), |weight| losses.mul(weight))
 }
 
-fn of_distance(x: &Tensor, target: &Tensor, reduction: Reduction, loss: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
+fn of_distance(
+    x: &Tensor,
+    target: &Tensor,
+    reduction: Reduction,
+    loss: impl Fn(Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     let dtype = real_dtype(floating(Input::promote(&[x.into(), target.into()])?));
     reduced(loss(wide(x)?.sub(wide(target)?)?.abs()?)?, reduction, dtype)
 }
 
 fn smoothed(distance: &Tensor, beta: f64) -> Result<Tensor> {
-    Tensor::r#where(&distance.lt(beta)?, distance.square()?.mul(0.5 / beta)?, distance.sub(beta / 2.0)?)
+    Tensor::r#where(
+        &distance.lt(beta)?,
+        distance.square()?.mul(0.5 / beta)?,
+        distance.sub(beta / 2.0)?,
+    )
 }
 
 fn by_class(x: &Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
@@ -96,19 +105,31 @@ fn by_class(x: &Tensor, weight: Option<&Tensor>) -> Result<Tensor> {
     x.mul(along(weight, dim, x.dim() as usize)?)
 }
 
-fn of_classes(logs: &Tensor, target: &Tensor, weight: Option<&Tensor>, (reduction, ignored): (Reduction, i64), smoothing: f64) -> Result<Tensor> {
+fn of_classes(
+    logs: &Tensor,
+    target: &Tensor,
+    weight: Option<&Tensor>,
+    (reduction, ignored): (Reduction, i64),
+    smoothing: f64,
+) -> Result<Tensor> {
     let dim = i64::from(logs.dim() > 1);
     let (mut sizes, classes) = (logs.sizes()?.to_vec(), logs.size(dim)?);
     sizes.remove(dim as usize);
     let target = if logs.dim() == 1 { target.reshape([])? } else { target.clone() };
     check_sizes(&target, "the target", &sizes)?;
-    ensure!(target.dtype().is_integral(), Dtype, "classes must be integers, not {}", target.dtype());
+    ensure!(
+        target.dtype().is_integral(),
+        Dtype,
+        "classes must be integers, not {}",
+        target.dtype()
+    );
     let (target, logs) = (target.to_dtype(ScalarType::Long)?, by_class(logs, weight)?);
     let (is_ignored, dtype) = (target.eq(ignored)?, logs.dtype());
     let target = target.masked_fill(&is_ignored, 0)?;
     let mut losses = logs.gather(dim, &target.unsqueeze(dim)?)?.squeeze(dim)?.neg()?;
     if smoothing > 0.0 {
-        losses = losses.mul(1.0 - smoothing)?.sub_with(logs.sum(dim)?, smoothing / classes as f64)?;
+        losses =
+            losses.mul(1.0 - smoothing)?.sub_with(logs.sum(dim)?, smoothing / classes as f64)?;
     }
     let losses = losses.masked_fill(&is_ignored, 0)?;
     if reduction != Reduction::Mean {

@@ -2,14 +2,14 @@
 
 #![allow(clippy::unit_arg, reason = "a kernel's closure returns `Ok` of a call that cannot fail")]
 
-mod common;
-mod einsum;
 pub(crate) mod activations;
 pub(crate) mod arithmetic;
 pub(crate) mod attention;
+mod common;
 pub(crate) mod complex;
 pub(crate) mod conversions;
 pub(crate) mod convolutions;
+mod einsum;
 pub(crate) mod elementary;
 pub(crate) mod embeddings;
 pub(crate) mod factories;

@@ -3,7 +3,9 @@
 use aten_cpu::rows::{self, Softmax};
 use c10_core::{Result, ScalarType, ensure};
 
-use super::common::{axis, check_float, check_least_rank, check_sizes, dim_back, dim_last, length, product, wide};
+use super::common::{
+    axis, check_float, check_least_rank, check_sizes, dim_back, dim_last, length, product, wide,
+};
 use crate::declare::operators;
 use crate::execute::{compute, dense, lane_of, with_lane};
 use crate::{Tensor, ops};
@@ -110,10 +112,22 @@ fn soft(kind: Softmax, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Resul
     dim_back(&result, x, dim)
 }
 
-fn normalize(x: &Tensor, sizes: &[i64], [weight, bias]: Parameters<'_>, how: (bool, f64)) -> Result<Tensor> {
+fn normalize(
+    x: &Tensor,
+    sizes: &[i64],
+    [weight, bias]: Parameters<'_>,
+    how: (bool, f64),
+) -> Result<Tensor> {
     let own = x.sizes()?;
-    ensure!(!sizes.is_empty() && own.ends_with(sizes), Shape, "sizes {own:?} do not end in {sizes:?}");
-    [weight, bias].into_iter().flatten().try_for_each(|it| check_sizes(it, "the weight or the bias", sizes))?;
+    ensure!(
+        !sizes.is_empty() && own.ends_with(sizes),
+        Shape,
+        "sizes {own:?} do not end in {sizes:?}"
+    );
+    [weight, bias]
+        .into_iter()
+        .flatten()
+        .try_for_each(|it| check_sizes(it, "the weight or the bias", sizes))?;
     with_lane!(real T of x.dtype() => compute(&[dense::<T>(x), dense::<T>(weight), dense::<T>(bias)], (own, x.dtype()), |src, out| {
         Ok(rows::normalize::<T>((src.get(0), product(sizes) as usize), [src.get(1), src.get(2)], how, out))
     }))
@@ -126,18 +140,33 @@ fn moments(rows: &Tensor, eps: f64) -> Result<[Tensor; 2]> {
         Ok(rows::moments::<T>(src.get(0), width as usize, out))
     }))?;
     let mean = pairs.select(1, 0)?;
-    Ok([if width == 0 { mean.zeros_like()? } else { mean.contiguous()? }, pairs.select(1, 1)?.div(width)?.add(eps)?.rsqrt()?])
+    Ok([
+        if width == 0 { mean.zeros_like()? } else { mean.contiguous()? },
+        pairs.select(1, 1)?.div(width)?.add(eps)?.rsqrt()?,
+    ])
 }
 
 /// The moments have the weight's dtype, or else the result's.
-fn with_moments(result: Tensor, moments: [Tensor; 2], sizes: &[i64], weight: Option<&Tensor>) -> Result<(Tensor, Tensor, Tensor)> {
+fn with_moments(
+    result: Tensor,
+    moments: [Tensor; 2],
+    sizes: &[i64],
+    weight: Option<&Tensor>,
+) -> Result<(Tensor, Tensor, Tensor)> {
     let dtype = weight.unwrap_or(&result).dtype();
     Ok((result, moments[0].view(sizes)?.to_dtype(dtype)?, moments[1].view(sizes)?.to_dtype(dtype)?))
 }
 
 /// `(x - mean) · scale · weight + bias`, where the moments have a last dimension for the channels.
-fn affine(x: &Tensor, [mean, scale]: [&Tensor; 2], [weight, bias]: Parameters<'_>) -> Result<Tensor> {
-    [weight, bias].into_iter().flatten().try_for_each(|it| check_sizes(it, "the weight or the bias", &[x.size(1)?]))?;
+fn affine(
+    x: &Tensor,
+    [mean, scale]: [&Tensor; 2],
+    [weight, bias]: Parameters<'_>,
+) -> Result<Tensor> {
+    [weight, bias]
+        .into_iter()
+        .flatten()
+        .try_for_each(|it| check_sizes(it, "the weight or the bias", &[x.size(1)?]))?;
     let scale = weight.map_or(Ok(scale.clone()), |weight| scale.mul(weight))?;
     let shift = mean.mul(&scale)?.neg()?;
     let shift = bias.map_or(Ok(shift.clone()), |bias| shift.add(bias))?;
@@ -147,23 +176,44 @@ fn affine(x: &Tensor, [mean, scale]: [&Tensor; 2], [weight, bias]: Parameters<'_
     crate::execute::Pointwise::new(aten_cpu::Function::MulAdd, inputs)?.giving(x.dtype())?.run()
 }
 
-fn by_groups(x: &Tensor, groups: i64, parameters: Parameters<'_>, eps: f64) -> Result<(Tensor, [Tensor; 2])> {
+fn by_groups(
+    x: &Tensor,
+    groups: i64,
+    parameters: Parameters<'_>,
+    eps: f64,
+) -> Result<(Tensor, [Tensor; 2])> {
     check_float(x).and(check_least_rank(x, 2))?;
     let (batch, channels) = (x.size(0)?, x.size(1)?);
-    ensure!(groups > 0 && channels % groups == 0, Shape, "{channels} channels make no {groups} equal groups");
+    ensure!(
+        groups > 0 && channels % groups == 0,
+        Shape,
+        "{channels} channels make no {groups} equal groups"
+    );
     let width = product(&[channels / groups, product(&x.sizes()?[2..])]);
     let moments = moments(&x.reshape([product(&[batch, groups]), width])?, eps)?;
-    let by_channel = |it: &Tensor| it.view([batch, groups])?.repeat_interleave(channels / groups, 1);
+    let by_channel =
+        |it: &Tensor| it.view([batch, groups])?.repeat_interleave(channels / groups, 1);
     Ok((affine(x, [&by_channel(&moments[0])?, &by_channel(&moments[1])?], parameters)?, moments))
 }
 
 /// With a `momentum`, it is training.
-fn by_batch(x: &Tensor, parameters: Parameters<'_>, running: Parameters<'_>, momentum: Option<f64>, eps: f64) -> Result<(Tensor, Tensor, Tensor)> {
+fn by_batch(
+    x: &Tensor,
+    parameters: Parameters<'_>,
+    running: Parameters<'_>,
+    momentum: Option<f64>,
+    eps: f64,
+) -> Result<(Tensor, Tensor, Tensor)> {
     check_float(x).and(check_least_rank(x, 2))?;
     let channels = x.size(1)?;
-    running.into_iter().flatten().try_for_each(|it| check_sizes(it, "the running mean or variance", &[channels]))?;
+    running
+        .into_iter()
+        .flatten()
+        .try_for_each(|it| check_sizes(it, "the running mean or variance", &[channels]))?;
     let Some(momentum) = momentum else {
-        let [Some(mean), Some(var)] = running else { c10_core::bail!(InvalidArgument, "it needs a running mean and variance") };
+        let [Some(mean), Some(var)] = running else {
+            c10_core::bail!(InvalidArgument, "it needs a running mean and variance")
+        };
         let result = affine(x, [&wide(mean)?, &wide(var)?.add(eps)?.rsqrt()?], parameters)?;
         return Ok((result, mean.new_zeros([0])?, mean.new_zeros([0])?));
     };
@@ -189,6 +239,10 @@ fn scaled_to(direction: &Tensor, size: &Tensor, dim: i64) -> Result<(Tensor, Ten
     let kept = if dim == -1 { None } else { Some(axis(direction, dim)? as i64) };
     let others: Vec<_> = (0..direction.dim()).filter(|&it| Some(it) != kept).collect();
     let values = wide(direction)?;
-    let norms = if others.is_empty() { values.abs()? } else { values.vector_norm_with(2.0, others, true, None)? };
+    let norms = if others.is_empty() {
+        values.abs()?
+    } else {
+        values.vector_norm_with(2.0, others, true, None)?
+    };
     Ok((values.mul(size.div(&norms)?)?.to_dtype(direction.dtype())?, norms))
 }

@@ -42,11 +42,13 @@ fn steps(x: &Tensor, amounts: &[i64]) -> Result<Vec<(i64, [i64; 2], i64)>> {
     let (pairs, rest) = amounts.as_chunks();
     let fits = rest.is_empty() && pairs.len() as i64 <= x.dim();
     ensure!(fits, Shape, "{amounts:?} are no pairs of amounts for sizes {:?}", x.sizes()?);
-    let step = |(dim, &[before, after]): (i64, &[i64; 2])| {
-        match x.size(dim)?.checked_add(before).and_then(|it| it.checked_add(after)) {
-            Some(size @ 0..) if before > i64::MIN => Ok((dim, [before, after], size)),
-            _ => bail!(Shape, "padding sizes {:?} by {amounts:?} leaves no size", x.sizes()?),
-        }
+    let step = |(dim, &[before, after]): (i64, &[i64; 2])| match x
+        .size(dim)?
+        .checked_add(before)
+        .and_then(|it| it.checked_add(after))
+    {
+        Some(size @ 0..) if before > i64::MIN => Ok((dim, [before, after], size)),
+        _ => bail!(Shape, "padding sizes {:?} by {amounts:?} leaves no size", x.sizes()?),
     };
     (0..x.dim()).rev().zip(pairs).map(step).collect()
 }
@@ -58,7 +60,8 @@ fn with_constant(x: &Tensor, amounts: &[i64], value: Scalar) -> Result<Tensor> {
     let result = x.new_full([layout.numel()], value)?.as_strided(sizes, layout.strides(), 0)?;
     let (mut from, mut to) = (x.clone(), result.clone());
     for (dim, [before, _], _) in steps {
-        (from, to) = (from.slice(dim, (-before).max(0), None, 1)?, to.slice(dim, before.max(0), None, 1)?);
+        (from, to) =
+            (from.slice(dim, (-before).max(0), None, 1)?, to.slice(dim, before.max(0), None, 1)?);
         let shared = from.size(dim)?.min(to.size(dim)?);
         (from, to) = (from.narrow(dim, 0, shared)?, to.narrow(dim, 0, shared)?);
     }
@@ -73,19 +76,30 @@ fn from_inside(x: &Tensor, amounts: &[i64], border: Border) -> Result<Tensor> {
             Border::Replicate => i64::MAX,
             Border::Circular => own,
         };
-        ensure!(own > 0 && before.max(after) <= most, Shape, "a size of {own} cannot give {before} and {after}");
+        ensure!(
+            own > 0 && before.max(after) <= most,
+            Shape,
+            "a size of {own} cannot give {before} and {after}"
+        );
         if x.numel()? == 0 {
             return x.new_zeros(sizes_with(&x, dim, size)?);
         }
         // What is cut off does not come round again.
-        let (first, kept) = ((-before).max(0), (own + before.min(0)).saturating_add(after.min(0)).max(1));
+        let (first, kept) =
+            ((-before).max(0), (own + before.min(0)).saturating_add(after.min(0)).max(1));
         let source = |place: i64| match border {
-            Border::Reflect => (own - 1).saturating_sub((own - 1).saturating_sub(place.saturating_abs()).saturating_abs()),
+            Border::Reflect => (own - 1)
+                .saturating_sub((own - 1).saturating_sub(place.saturating_abs()).saturating_abs()),
             Border::Replicate => place.clamp(0, own - 1),
             Border::Circular => first.saturating_add(place.saturating_sub(first).rem_euclid(kept)),
         };
-        let sources = list::collect((0..size).map(|index| Ok(source(index.saturating_sub(before)))))?;
+        let sources =
+            list::collect((0..size).map(|index| Ok(source(index.saturating_sub(before)))))?;
         x.index_select(dim, &Tensor::from_vec(sources, [size])?)
     };
-    if amounts.is_empty() { x.deep_clone() } else { steps(x, amounts)?.into_iter().try_fold(x.clone(), pad) }
+    if amounts.is_empty() {
+        x.deep_clone()
+    } else {
+        steps(x, amounts)?.into_iter().try_fold(x.clone(), pad)
+    }
 }

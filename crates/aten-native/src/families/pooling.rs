@@ -97,12 +97,28 @@ fn split(x: &Tensor, count: usize) -> Result<(&[i64], &[i64])> {
 }
 
 impl Pool {
-    fn new(x: &Tensor, count: usize, [kernel, stride, padding, dilation]: [&[i64]; 4], ceil: bool) -> Result<Self> {
+    fn new(
+        x: &Tensor,
+        count: usize,
+        [kernel, stride, padding, dilation]: [&[i64]; 4],
+        ceil: bool,
+    ) -> Result<Self> {
         let (outer, plane) = split(x, count)?;
-        let slides = slides(plane, [kernel, if stride.is_empty() { kernel } else { stride }, padding, dilation], ceil)?;
+        let slides = slides(
+            plane,
+            [kernel, if stride.is_empty() { kernel } else { stride }, padding, dilation],
+            ceil,
+        )?;
         let is_sound = slides.iter().all(|it| it.padding <= it.reach() / 2);
-        ensure!(is_sound, InvalidArgument, "the padding {padding:?} is more than half of the kernel {kernel:?}");
-        Ok(Self { sizes: outer.iter().copied().chain(slides.iter().map(|it| it.output as i64)).collect(), slides })
+        ensure!(
+            is_sound,
+            InvalidArgument,
+            "the padding {padding:?} is more than half of the kernel {kernel:?}"
+        );
+        Ok(Self {
+            sizes: outer.iter().copied().chain(slides.iter().map(|it| it.output as i64)).collect(),
+            slides,
+        })
     }
 }
 
@@ -128,22 +144,35 @@ fn largest_with_places(x: &Tensor, pool: &Pool) -> Result<(Tensor, Tensor)> {
     }))?;
     // A dilated window may have nothing but padding.
     let (is_empty, places) = (places.lt(0)?, places.clamp_min(0)?);
-    let values = x.flatten(first, -1)?.gather(-1, &places.flatten(first, -1)?)?.reshape(&pool.sizes)?;
-    let values = if is_exact(x.dtype()) { values } else { values.masked_fill(&is_empty, f64::NEG_INFINITY)? };
+    let values =
+        x.flatten(first, -1)?.gather(-1, &places.flatten(first, -1)?)?.reshape(&pool.sizes)?;
+    let values = if is_exact(x.dtype()) {
+        values
+    } else {
+        values.masked_fill(&is_empty, f64::NEG_INFINITY)?
+    };
     Ok((formatted_like(&values, x)?, formatted_like(&places, x)?))
 }
 
 fn average(x: &Tensor, pool: &Pool, counts_padding: bool, divisor: Option<i64>) -> Result<Tensor> {
     ensure!(divisor != Some(0), InvalidArgument, "the divisor is zero");
-    let sums = |x: &Tensor, divisor: Divisor| weighted(x, &list::collect(pool.slides.iter().map(|it| resample::average(it, divisor)))?);
+    let sums = |x: &Tensor, divisor: Divisor| {
+        weighted(x, &list::collect(pool.slides.iter().map(|it| resample::average(it, divisor)))?)
+    };
     let counted = if counts_padding { Divisor::Padded } else { Divisor::Inputs };
     let means = match (divisor, is_exact(x.dtype())) {
         (None, false) => sums(x, counted)?,
         (Some(divisor), false) => sums(x, Divisor::One)?.div(divisor)?,
-        (Some(divisor), true) => sums(&x.to_dtype(ScalarType::Double)?, Divisor::One)?.div(divisor)?,
+        (Some(divisor), true) => {
+            sums(&x.to_dtype(ScalarType::Double)?, Divisor::One)?.div(divisor)?
+        }
         (None, true) => {
             // The sum is exact and so is the count, which a product with fractions would not be.
-            let ones = x.new_ones_with(&x.sizes()?[x.dim() as usize - pool.slides.len()..], ScalarType::Double, None)?;
+            let ones = x.new_ones_with(
+                &x.sizes()?[x.dim() as usize - pool.slides.len()..],
+                ScalarType::Double,
+                None,
+            )?;
             let counts = sums(&ones, Divisor::One)?.div(sums(&ones, counted)?)?.round()?;
             sums(&x.to_dtype(ScalarType::Double)?, Divisor::One)?.div(counts)?
         }
@@ -162,7 +191,10 @@ fn adaptive_average(x: &Tensor, sizes: &[i64]) -> Result<Tensor> {
     if sizes.iter().all(|&it| it == 1) {
         return x.mean_with((-(sizes.len() as i64)..0).collect::<Vec<_>>(), true, None);
     }
-    let taps = plane.iter().zip(sizes).map(|(&from, &to)| resample::adaptive_average(from as usize, to as usize));
+    let taps = plane
+        .iter()
+        .zip(sizes)
+        .map(|(&from, &to)| resample::adaptive_average(from as usize, to as usize));
     formatted_like(&weighted(x, &list::collect(taps)?)?.to_dtype(x.dtype())?, x)
 }
 
@@ -170,17 +202,27 @@ fn adaptive_average(x: &Tensor, sizes: &[i64]) -> Result<Tensor> {
 fn adaptive_largest(x: &Tensor, sizes: &[i64]) -> Result<(Tensor, Tensor)> {
     check_float(x).and(check_output(sizes))?;
     let plane = split(x, sizes.len())?.1;
-    let (mut values, mut places) = (x.clone(), count_to(product(plane), x)?.view(plane)?.expand_as(x)?);
+    let (mut values, mut places) =
+        (x.clone(), count_to(product(plane), x)?.view(plane)?.expand_as(x)?);
     for (dim, (&from, &to)) in (0..x.dim()).rev().zip(plane.iter().zip(sizes).rev()) {
-        let windows = (0..to as usize).map(|it| resample::adaptive_window(from as usize, to as usize, it));
+        let windows =
+            (0..to as usize).map(|it| resample::adaptive_window(from as usize, to as usize, it));
         let width = (from as usize).div_ceil(to.max(1) as usize) + 1;
         // A window that is too short repeats its last element.
         let mut members = list::with_capacity(width.saturating_mul(to as usize))?;
-        members.extend(windows.flat_map(|it| (0..width).map(move |step| (it.start + step).min(it.end - 1) as i64)));
+        members.extend(
+            windows.flat_map(|it| {
+                (0..width).map(move |step| (it.start + step).min(it.end - 1) as i64)
+            }),
+        );
         let members = Tensor::from_vec(members, [to * width as i64])?;
-        let grouped = |it: &Tensor| it.index_select(dim, &members)?.unflatten(dim, [to, width as i64]);
+        let grouped =
+            |it: &Tensor| it.index_select(dim, &members)?.unflatten(dim, [to, width as i64]);
         let (largest, best) = grouped(&values)?.max_dim_with(dim + 1, true)?;
-        (values, places) = (largest.squeeze(dim + 1)?, grouped(&places)?.gather(dim + 1, &best)?.squeeze(dim + 1)?);
+        (values, places) = (
+            largest.squeeze(dim + 1)?,
+            grouped(&places)?.gather(dim + 1, &best)?.squeeze(dim + 1)?,
+        );
     }
     Ok((values, places))
 }

@@ -7,9 +7,9 @@ use c10_core::{Int, MemoryFormat, Result, Scalar, ScalarType, Strided, SymInt, b
 use super::common::{
     as_tensor, check_rank, check_same_dtype, is_number, product, sizes_of, with_rank,
 };
+use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, in_rows, strided, with_lane};
-use crate::Tensor;
 
 operators! {
     //! # Products
@@ -110,7 +110,13 @@ operators! {
 fn of_ranks<'a>([own, other]: [usize; 2], a: &'a Tensor, b: &Tensor) -> Result<&'a Tensor> {
     check_rank(a, own, own).and(check_rank(b, other, other))?;
     let is_paired = own < 3 || a.sym_sizes()?[0].equals(&b.sym_sizes()?[0])?;
-    ensure!(is_paired, Shape, "batches of {} and {} matrices do not pair", a.sym_sizes()?[0], b.sym_sizes()?[0]);
+    ensure!(
+        is_paired,
+        Shape,
+        "batches of {} and {} matrices do not pair",
+        a.sym_sizes()?[0],
+        b.sym_sizes()?[0]
+    );
     Ok(a)
 }
 
@@ -120,20 +126,29 @@ fn add_product(x: &Tensor, a: &Tensor, b: &Tensor, [beta, alpha]: [Scalar; 2]) -
         return multiply(a, b, Some(x));
     }
     let lane = crate::execute::lane_of(x.dtype())?;
-    let scaled = |it: &Tensor, by: Scalar| it.to_dtype(lane)?.mul(as_tensor(by.into(), lane, x.device())?);
+    let scaled =
+        |it: &Tensor, by: Scalar| it.to_dtype(lane)?.mul(as_tensor(by.into(), lane, x.device())?);
     check_same_dtype(a, b)?;
     let product = scaled(&a.to_dtype(lane)?.matmul(&b.to_dtype(lane)?)?, alpha)?;
     let start = x.expand_as(&product)?;
-    if is_number(beta, 0.0) { product } else { product.add(scaled(&start, beta)?)? }.to_dtype(x.dtype())
+    if is_number(beta, 0.0) { product } else { product.add(scaled(&start, beta)?)? }
+        .to_dtype(x.dtype())
 }
 
 /// The sizes of a product.
 fn product_sizes<I: Int>(a: &[I], b: &[I]) -> Result<Vec<I>> {
-    let ((a_batch, a_matrix), (b_batch, b_matrix)) = (a.split_at(a.len().saturating_sub(2)), b.split_at(b.len().saturating_sub(2)));
-    let (Some((depth, rows)), Some((other, columns))) = (a_matrix.split_last(), b_matrix.split_first()) else {
+    let ((a_batch, a_matrix), (b_batch, b_matrix)) =
+        (a.split_at(a.len().saturating_sub(2)), b.split_at(b.len().saturating_sub(2)));
+    let (Some((depth, rows)), Some((other, columns))) =
+        (a_matrix.split_last(), b_matrix.split_first())
+    else {
         bail!(Shape, "a factor has no dimensions; use `mul`")
     };
-    ensure!(depth.equals(other)?, Shape, "sizes {a:?} and {b:?} have no product, since {depth} is not {other}");
+    ensure!(
+        depth.equals(other)?,
+        Shape,
+        "sizes {a:?} and {b:?} have no product, since {depth} is not {other}"
+    );
     Ok([&broadcast_sizes(a_batch, b_batch)?, rows, columns].concat())
 }
 
@@ -175,7 +190,12 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
 }
 
 /// Matrix number `index` of `data`, if that is broadcast to `batch` and then `sizes`.
-pub(super) fn matrix_in<'a, T>(data: &'a [T], layout: &Strided, (batch, mut index): (&[i64], usize), sizes: [usize; 2]) -> Matrix<'a, T> {
+pub(super) fn matrix_in<'a, T>(
+    data: &'a [T],
+    layout: &Strided,
+    (batch, mut index): (&[i64], usize),
+    sizes: [usize; 2],
+) -> Matrix<'a, T> {
     let own = layout.sizes().iter().zip(layout.strides()).rev();
     let mut strides = own.map(|(&size, &stride)| if size == 1 { 0 } else { stride as usize });
     let (across, down, mut start) = (strides.next().unwrap_or(0), strides.next().unwrap_or(0), 0);
@@ -186,7 +206,11 @@ pub(super) fn matrix_in<'a, T>(data: &'a [T], layout: &Strided, (batch, mut inde
 }
 
 fn contract(a: &Tensor, b: &Tensor, own_dims: &[i64], other_dims: &[i64]) -> Result<Tensor> {
-    ensure!(own_dims.len() == other_dims.len(), InvalidArgument, "dimensions {own_dims:?} and {other_dims:?} do not pair");
+    ensure!(
+        own_dims.len() == other_dims.len(),
+        InvalidArgument,
+        "dimensions {own_dims:?} and {other_dims:?} do not pair"
+    );
     let (mut a, mut b, count) = (a.clone(), b.clone(), own_dims.len());
     for (&own, &other) in own_dims.iter().zip(other_dims) {
         // A size of 1 is broadcast, which comes to summing the other.
@@ -194,12 +218,15 @@ fn contract(a: &Tensor, b: &Tensor, own_dims: &[i64], other_dims: &[i64]) -> Res
             (1, 1) => {}
             (1, _) => b = b.sum_with(other, true, b.dtype())?,
             (_, 1) => a = a.sum_with(own, true, a.dtype())?,
-            (own, other) => ensure!(own == other, Shape, "sizes {own} and {other} cannot be contracted"),
+            (own, other) => {
+                ensure!(own == other, Shape, "sizes {own} and {other} cannot be contracted")
+            }
         }
     }
     let places = |first: i64| (first..first + count as i64).collect::<Vec<_>>();
     let (a, b) = (a.movedim(own_dims, places(-(count as i64)))?, b.movedim(other_dims, places(0))?);
-    let ((rows, depth), columns) = (a.sizes()?.split_at((a.dim() as usize).saturating_sub(count)), &b.sizes()?[count..]);
+    let ((rows, depth), columns) =
+        (a.sizes()?.split_at((a.dim() as usize).saturating_sub(count)), &b.sizes()?[count..]);
     let [height, depth, width] = [rows, depth, columns].map(product);
     a.reshape([height, depth])?.mm(&b.reshape([depth, width])?)?.view([rows, columns].concat())
 }

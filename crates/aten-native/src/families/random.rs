@@ -91,9 +91,12 @@ fn fill_all<T: Element>(x: Tensor, draw: impl FnOnce(&mut Stream, &mut [T])) -> 
     }
     let (mut dims, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
     dims.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
-    let (ordered, mut values) = (x.permute(dims)?, list::filled(x.numel()? as usize, T::default())?);
+    let (ordered, mut values) =
+        (x.permute(dims)?, list::filled(x.numel()? as usize, T::default())?);
     Generator::with_current(|stream| draw(stream, &mut values));
-    ops::COPY_.call((ordered.as_impl(), Tensor::from_vec(values, ordered.sizes()?)?.as_impl())).map(|()| x)
+    ops::COPY_
+        .call((ordered.as_impl(), Tensor::from_vec(values, ordered.sizes()?)?.as_impl()))
+        .map(|()| x)
 }
 
 fn fill<T: Element>(x: Tensor, mut draw: impl FnMut(&mut Stream) -> T) -> Result<Tensor> {
@@ -106,7 +109,11 @@ fn parts_of(x: &Tensor) -> Result<Tensor> {
 }
 
 fn uniform(x: Tensor, low: f64, high: f64) -> Result<Tensor> {
-    ensure!(low <= high && (high - low).is_finite(), InvalidArgument, "{low}..{high} is no finite range");
+    ensure!(
+        low <= high && (high - low).is_finite(),
+        InvalidArgument,
+        "{low}..{high} is no finite range"
+    );
     let parts = parts_of(&x)?;
     if parts.dtype() == ScalarType::Double {
         return fill(parts, |stream| stream.uniform(53).mul_add(high - low, low)).map(|_| x);
@@ -114,32 +121,46 @@ fn uniform(x: Tensor, low: f64, high: f64) -> Result<Tensor> {
     let (low, high) = (low as f32, high as f32);
     fill(parts.clone(), |stream| (stream.uniform(24) as f32).mul_add(high - low, low))?;
     // Rounding may have reached the end, which is not in the range.
-    ops::COPY_.call((parts.as_impl(), parts.masked_fill(&parts.eq(high)?, low)?.as_impl())).map(|()| x)
+    ops::COPY_
+        .call((parts.as_impl(), parts.masked_fill(&parts.eq(high)?, low)?.as_impl()))
+        .map(|()| x)
 }
 
 fn normal(x: Tensor, mean: f64, std: f64) -> Result<Tensor> {
     ensure!(std >= 0.0, InvalidArgument, "the standard deviation {std} is negative");
-    let (parts, std) = (parts_of(&x)?, if x.dtype().is_complex() { std * std::f64::consts::FRAC_1_SQRT_2 } else { std });
+    let (parts, std) = (
+        parts_of(&x)?,
+        if x.dtype().is_complex() { std * std::f64::consts::FRAC_1_SQRT_2 } else { std },
+    );
     match real_dtype(x.dtype()) {
         _ if !parts.is_contiguous() => fill(parts, |stream| stream.normal() * std + mean),
-        ScalarType::Double => fill_all(parts, |stream, values| stream.fill_normal::<f64>([mean, std], values)),
-        _ => fill_all(parts, |stream, values| stream.fill_normal::<f32>([mean, std], values)),
+        ScalarType::Double => {
+            fill_all(parts, |stream, values| stream.fill_normal::<f64>([mean, std], false, values))
+        }
+        dtype => fill_all(parts, |stream, values| {
+            stream.fill_normal::<f32>([mean, std], dtype != ScalarType::Float, values)
+        }),
     }
     .map(|_| x)
 }
 
 fn integers(x: Tensor, low: i64, high: i64) -> Result<Tensor> {
     ensure!(low < high, InvalidArgument, "the range {low}..{high} is empty");
-    [low, high - 1].iter().try_for_each(|&it| crate::kernels::scalars::exact_element(it.into(), x.dtype()).map(drop))?;
+    [low, high - 1].iter().try_for_each(|&it| {
+        crate::kernels::scalars::exact_element(it.into(), x.dtype()).map(drop)
+    })?;
     fill(x, |stream| low.wrapping_add_unsigned(stream.below(high.abs_diff(low))))
 }
 
 fn toss(like: &Tensor, chance: Input<'_>) -> Result<Tensor> {
     let digits = if chance.dtype() == ScalarType::Double { 53 } else { 24 };
-    let chance = super::common::as_tensor(chance, ScalarType::Double, like.device())?.expand_as(like)?;
+    let chance =
+        super::common::as_tensor(chance, ScalarType::Double, like.device())?.expand_as(like)?;
     let is_sound = chance.ge(0)?.logical_and(chance.le(1)?)?;
     ensure!(!is_any(&is_sound.logical_not()?)?, InvalidArgument, "a probability is outside 0..=1");
-    let drawn = fill(like.zeros_like_with(ScalarType::Double, None, None)?, |stream| stream.uniform(digits))?;
+    let drawn = fill(like.zeros_like_with(ScalarType::Double, None, None)?, |stream| {
+        stream.uniform(digits)
+    })?;
     drawn.lt(chance)?.to_dtype(like.dtype())
 }
 
@@ -155,15 +176,21 @@ fn drop_out(x: &Tensor, tossed: Tensor, p: f64, train: bool) -> Result<Tensor> {
 
 fn choose(weights: &Tensor, count: i64, replacement: bool) -> Result<Tensor> {
     check_float(weights).and(check_rank(weights, 1, 2))?;
-    ensure!(count > 0 && (replacement || count <= weights.size(-1)?), InvalidArgument, "{count} cannot be drawn");
+    ensure!(
+        count > 0 && (replacement || count <= weights.size(-1)?),
+        InvalidArgument,
+        "{count} cannot be drawn"
+    );
     let totals = weights.sum(-1)?;
-    let is_sound = !is_any(&weights.lt(0)?)? && !is_any(&totals.gt(0)?.logical_and(weights.isfinite()?.all(-1)?)?.logical_not()?)?;
+    let is_sound = !is_any(&weights.lt(0)?)?
+        && !is_any(&totals.gt(0)?.logical_and(weights.isfinite()?.all(-1)?)?.logical_not()?)?;
     ensure!(is_sound, InvalidArgument, "weights must be finite and not negative, and not all zero");
     if !replacement || count == 1 {
         return Ok(weights.div(weights.exponential(1.0)?)?.topk(count)?.1);
     }
     let sums = wide(weights)?.cumsum(-1)?;
     let bounds = sums.div(sums.narrow(-1, -1, 1)?)?.to_dtype(ScalarType::Double)?;
-    let drawn = fill(bounds.new_zeros(sizes_with(weights, -1, count)?)?, |stream| stream.uniform(53))?;
+    let drawn =
+        fill(bounds.new_zeros(sizes_with(weights, -1, count)?)?, |stream| stream.uniform(53))?;
     bounds.searchsorted(drawn)
 }

@@ -3,7 +3,9 @@
 use aten_geometry::plan::ReductionPlan;
 use c10_core::{Device, MemoryFormat, Result, ScalarType, ensure, list, wrap_dim};
 
-use super::common::{axis, check_least_rank, check_rank, count_to, is_any, product, sizes_of, sizes_with, with_rank};
+use super::common::{
+    axis, check_least_rank, check_rank, count_to, is_any, product, sizes_of, sizes_with, with_rank,
+};
 use crate::Tensor;
 use crate::declare::operators;
 
@@ -149,7 +151,11 @@ operators! {
     }
 }
 
-fn joined(list: &[Tensor], prepare: impl Fn(&Tensor) -> Result<Tensor>, dim: i64) -> Result<Tensor> {
+fn joined(
+    list: &[Tensor],
+    prepare: impl Fn(&Tensor) -> Result<Tensor>,
+    dim: i64,
+) -> Result<Tensor> {
     Tensor::cat(&list::collect(list.iter().map(prepare))?, dim)
 }
 
@@ -164,13 +170,18 @@ fn widened(x: &Tensor, dim: i64, count: i64) -> Result<Tensor> {
 }
 
 fn along_diagonal(list: &[Tensor]) -> Result<Tensor> {
-    let Some(first) = list.first() else { return Tensor::zeros([1, 0], ScalarType::Float, Device::CPU) };
+    let Some(first) = list.first() else {
+        return Tensor::zeros([1, 0], ScalarType::Float, Device::CPU);
+    };
     let blocks = list::collect(list.iter().map(Tensor::atleast_2d))?;
     let (mut corners, mut end, mut dtype) = (Vec::new(), [0i64; 2], first.dtype());
     for block in &blocks {
         let [rows, columns] = sizes_of(block, "a block")?;
         corners.push(end);
-        (end, dtype) = ([end[0].saturating_add(rows), end[1].saturating_add(columns)], dtype.promote(block.dtype())?);
+        (end, dtype) = (
+            [end[0].saturating_add(rows), end[1].saturating_add(columns)],
+            dtype.promote(block.dtype())?,
+        );
     }
     let result = Tensor::zeros(end, dtype, first.device())?;
     for (block, [row, column]) in blocks.iter().zip(corners) {
@@ -184,12 +195,20 @@ fn interleaved(counts: &Tensor, total: Option<i64>) -> Result<Tensor> {
     check_rank(counts, 1, 1)?;
     ensure!(counts.dtype().is_integral(), Dtype, "counts must be integers, not {}", counts.dtype());
     let ends = counts.cumsum(0)?;
-    ensure!(!is_any(&counts.lt(0)?.logical_or(ends.lt(0)?)?)?, InvalidArgument, "a count is negative, or they overflow");
+    ensure!(
+        !is_any(&counts.lt(0)?.logical_or(ends.lt(0)?)?)?,
+        InvalidArgument,
+        "a count is negative, or they overflow"
+    );
     let sum = match total {
         Some(total) if counts.device().is_meta() => total,
         _ => counts.sum(..)?.item()?,
     };
-    ensure!(total.is_none_or(|it| it == sum), Shape, "the counts add up to {sum}, and `output_size` differs");
+    ensure!(
+        total.is_none_or(|it| it == sum),
+        Shape,
+        "the counts add up to {sum}, and `output_size` differs"
+    );
     count_to(sum, counts)?.bucketize_with(&ends, false, true)
 }
 

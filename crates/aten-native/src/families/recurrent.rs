@@ -73,21 +73,34 @@ fn gates<const N: usize>(x: &Tensor) -> Result<[Tensor; N]> {
 
 impl Cell {
     /// The next state. `input` has been through its weights.
-    fn step(self, input: &Tensor, state: &[Tensor], weight: &Tensor, bias: Option<&Tensor>) -> Result<Vec<Tensor>> {
+    fn step(
+        self,
+        input: &Tensor,
+        state: &[Tensor],
+        weight: &Tensor,
+        bias: Option<&Tensor>,
+    ) -> Result<Vec<Tensor>> {
         let wanted = if self == Self::Lstm { 2 } else { 1 };
-        ensure!(state.len() == wanted, InvalidArgument, "the state has {} tensors, not {wanted}", state.len());
+        ensure!(
+            state.len() == wanted,
+            InvalidArgument,
+            "the state has {} tensors, not {wanted}",
+            state.len()
+        );
         let hidden = linear(&state[0], weight, bias)?;
         Ok(match self {
             Self::Tanh => vec![input.add(hidden)?.tanh()?],
             Self::Relu => vec![input.add(hidden)?.relu()?],
             Self::Gru => {
-                let ([reset, update, new], [old_reset, old_update, old_new]) = (gates(input)?, gates(&hidden)?);
+                let ([reset, update, new], [old_reset, old_update, old_new]) =
+                    (gates(input)?, gates(&hidden)?);
                 let new = new.addcmul(&reset.add(old_reset)?.sigmoid()?, &old_new)?.tanh()?;
                 vec![new.lerp(&state[0], update.add(old_update)?.sigmoid()?)?]
             }
             Self::Lstm => {
                 let [let_in, keep, new, let_out] = gates(&input.add(hidden)?)?;
-                let cell = keep.sigmoid()?.mul(&state[1])?.addcmul(&let_in.sigmoid()?, &new.tanh()?)?;
+                let cell =
+                    keep.sigmoid()?.mul(&state[1])?.addcmul(&let_in.sigmoid()?, &new.tanh()?)?;
                 vec![let_out.sigmoid()?.mul(cell.tanh()?)?, cell]
             }
         })
@@ -104,25 +117,48 @@ struct Stack {
 }
 
 impl Stack {
-    fn run(&self, x: &Tensor, start: &[Tensor], parameters: &[Tensor]) -> Result<(Tensor, Vec<Tensor>)> {
+    fn run(
+        &self,
+        x: &Tensor,
+        start: &[Tensor],
+        parameters: &[Tensor],
+    ) -> Result<(Tensor, Vec<Tensor>)> {
         check_rank(x, 3, 3)?;
         let directions = 1 + usize::from(self.bidirectional);
-        let (cells, least) = ((self.layers.max(1) as usize).saturating_mul(directions), if self.has_biases { 4 } else { 2 });
+        let (cells, least) = (
+            (self.layers.max(1) as usize).saturating_mul(directions),
+            if self.has_biases { 4 } else { 2 },
+        );
         // One more is the projection of an LSTM's output.
         let each = parameters.len() / cells;
-        let fits = parameters.len() % cells == 0 && (each == least || each == least + 1 && self.cell == Cell::Lstm);
-        ensure!(fits, InvalidArgument, "{} parameters are not those of {} layers", parameters.len(), self.layers);
+        let fits = parameters.len() % cells == 0
+            && (each == least || each == least + 1 && self.cell == Cell::Lstm);
+        ensure!(
+            fits,
+            InvalidArgument,
+            "{} parameters are not those of {} layers",
+            parameters.len(),
+            self.layers
+        );
         for state in start {
-            ensure!(sizes_of::<3>(state, "a state")?[0] == cells as i64, Shape, "a state is not for {cells} cells");
+            ensure!(
+                sizes_of::<3>(state, "a state")?[0] == cells as i64,
+                Shape,
+                "a state is not for {cells} cells"
+            );
         }
-        let (mut x, mut ends) = (if self.batch_first { x.transpose(0, 1)? } else { x.clone() }, Vec::new());
+        let (mut x, mut ends) =
+            (if self.batch_first { x.transpose(0, 1)? } else { x.clone() }, Vec::new());
         for layer in parameters.chunks(each * directions) {
             if !ends.is_empty() {
                 x = dropout(&x, self.dropout.0, self.dropout.1)?;
             }
             let mut halves = Vec::new();
             for (own, is_reversed) in layer.chunks(each).zip([false, true]) {
-                let mut state = start.iter().map(|it| it.select(0, ends.len() as i64)).collect::<Result<Vec<_>>>()?;
+                let mut state = start
+                    .iter()
+                    .map(|it| it.select(0, ends.len() as i64))
+                    .collect::<Result<Vec<_>>>()?;
                 let bias = |index: usize| own.get(index).filter(|_| self.has_biases);
                 let mut steps = linear(&x, &own[0], bias(2))?.unbind(0)?;
                 let count = steps.len();
@@ -138,7 +174,12 @@ impl Stack {
             }
             x = Tensor::cat(&halves, 2)?;
         }
-        let stacked = |part: usize| Tensor::stack(&ends.iter().map(|it| it[part].clone()).collect::<Vec<_>>(), 0);
-        Ok((if self.batch_first { x.transpose(0, 1)? } else { x }, (0..start.len()).map(stacked).collect::<Result<_>>()?))
+        let stacked = |part: usize| {
+            Tensor::stack(&ends.iter().map(|it| it[part].clone()).collect::<Vec<_>>(), 0)
+        };
+        Ok((
+            if self.batch_first { x.transpose(0, 1)? } else { x },
+            (0..start.len()).map(stacked).collect::<Result<_>>()?,
+        ))
     }
 }

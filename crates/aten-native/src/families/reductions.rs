@@ -76,9 +76,9 @@ operators! {
         Ok((x.amin_with(dim.as_slice(), keepdim)?, x.amax_with(dim.as_slice(), keepdim)?))
     }
     /// The index of the first largest. Without `dim`, it counts through all in row-major order.
-    "argmax" method argmax(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(true, x, dim, keepdim) }
+    "argmax" method argmax(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(true, not_bool(x)?, dim, keepdim) }
     /// The index of the first smallest, as `argmax` counts.
-    "argmin" method argmin(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(false, x, dim, keepdim) }
+    "argmin" method argmin(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(false, not_bool(x)?, dim, keepdim) }
     /// The largest along `dim`, and its index.
     "max.dim" method max_dim(x: Tensor, dim: i64; keepdim: bool) -> Two {
         Ok((x.amax_with(dim, keepdim)?, place_of(true, x, Some(dim), keepdim)?))
@@ -171,7 +171,10 @@ pub(super) struct Over {
 impl Over {
     /// An empty list means all.
     pub fn new(x: &Tensor, dims: Option<&[i64]>, keepdim: bool) -> Result<Self> {
-        Ok(Self { mask: ReductionPlan::mask(x.dim() as usize, dims.filter(|it| !it.is_empty()))?, keepdim })
+        Ok(Self {
+            mask: ReductionPlan::mask(x.dim() as usize, dims.filter(|it| !it.is_empty()))?,
+            keepdim,
+        })
     }
 
     fn all(x: &Tensor) -> Result<Self> {
@@ -188,7 +191,11 @@ impl Over {
 
     /// How many elements make each result.
     pub fn count(&self, x: &Tensor) -> Result<i64> {
-        Ok(x.sizes()?.iter().zip(&self.mask).filter(|it| *it.1).fold(1, |count, it| it.0.saturating_mul(count)))
+        Ok(x.sizes()?
+            .iter()
+            .zip(&self.mask)
+            .filter(|it| *it.1)
+            .fold(1, |count, it| it.0.saturating_mul(count)))
     }
 
     fn symbolic(&self, x: &Tensor, dtype: ScalarType) -> Result<Tensor> {
@@ -230,9 +237,15 @@ fn average(x: &Tensor, over: Over, dtype: Option<ScalarType>) -> Result<Tensor> 
 }
 
 fn truth(join: Join, x: &Tensor, dims: Option<&[i64]>, keepdim: Option<bool>) -> Result<Tensor> {
-    let over = Over { mask: ReductionPlan::mask(x.dim() as usize, dims)?, keepdim: keepdim == Some(true) };
+    let over =
+        Over { mask: ReductionPlan::mask(x.dim() as usize, dims)?, keepdim: keepdim == Some(true) };
     let result = reduce(join, &x.to_dtype(ScalarType::Bool)?, &over, ScalarType::Bool)?;
     if x.dtype() == ScalarType::Byte { result.to_dtype(ScalarType::Byte) } else { Ok(result) }
+}
+
+fn not_bool(x: &Tensor) -> Result<&Tensor> {
+    ensure!(x.dtype() != ScalarType::Bool, Dtype, "it is not defined for bool");
+    Ok(x)
 }
 
 fn place_of(is_largest: bool, x: &Tensor, dim: Option<i64>, keepdim: bool) -> Result<Tensor> {
@@ -240,7 +253,8 @@ fn place_of(is_largest: bool, x: &Tensor, dim: Option<i64>, keepdim: bool) -> Re
     if x.as_impl().is_symbolic() {
         return over.symbolic(x, ScalarType::Long);
     }
-    let (rows, width) = (dim.map_or(Ok(x.clone()), |dim| dim_last(x, dim))?, over.count(x)? as usize);
+    let (rows, width) =
+        (dim.map_or(Ok(x.clone()), |dim| dim_last(x, dim))?, over.count(x)? as usize);
     ensure!(width > 0, Shape, "sizes {:?} leave nothing to choose from", x.sizes()?);
     let sizes = over.result(x.sizes()?);
     with_lane!(ordered T of x.dtype() => compute(&[dense::<T>(&rows)], (&sizes, ScalarType::Long), |src, out| {

@@ -89,34 +89,68 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
 
 /// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size of
 /// that one and the number of elements inside it, and the sizes of its result.
-pub(super) fn in_memory_order(x: &Tensor, dim: i64, size: usize, change: impl FnOnce(&Tensor, [usize; 2], &[i64]) -> Result<Tensor>) -> Result<Tensor> {
+pub(super) fn in_memory_order(
+    x: &Tensor,
+    dim: i64,
+    size: usize,
+    change: impl FnOnce(&Tensor, [usize; 2], &[i64]) -> Result<Tensor>,
+) -> Result<Tensor> {
     let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
     order.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
-    let (ordered, place) = (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
-    let result = change(&ordered, around(&ordered, place)?, &sizes_with(&ordered, place, size as i64)?)?;
+    let (ordered, place) =
+        (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
+    let result =
+        change(&ordered, around(&ordered, place)?, &sizes_with(&ordered, place, size as i64)?)?;
     result.movedim((0..x.dim()).collect::<Vec<_>>(), order)
 }
 
-fn by_either(x: &Tensor, filter: Filter, sizes: Option<&[i64]>, factors: Option<&[f64]>, align_corners: bool) -> Result<Tensor> {
+fn by_either(
+    x: &Tensor,
+    filter: Filter,
+    sizes: Option<&[i64]>,
+    factors: Option<&[f64]>,
+    align_corners: bool,
+) -> Result<Tensor> {
     match (sizes, factors) {
         (Some(sizes), None) => resize(x, filter, sizes, &[], align_corners),
         (None, Some(factors)) => {
             check_rank(x, factors.len() + 2, factors.len() + 2)?;
-            let sizes: Vec<_> = x.sizes()?[2..].iter().zip(factors).map(|(&size, it)| (size as f64 * it) as i64).collect();
-            resize(x, filter, &sizes, &factors.iter().copied().map(Some).collect::<Vec<_>>(), align_corners)
+            let sizes: Vec<_> = x.sizes()?[2..]
+                .iter()
+                .zip(factors)
+                .map(|(&size, it)| (size as f64 * it) as i64)
+                .collect();
+            resize(
+                x,
+                filter,
+                &sizes,
+                &factors.iter().copied().map(Some).collect::<Vec<_>>(),
+                align_corners,
+            )
         }
         _ => bail!(InvalidArgument, "it needs either sizes or factors"),
     }
 }
 
-fn resize(x: &Tensor, filter: Filter, sizes: &[i64], factors: &[Option<f64>], align_corners: bool) -> Result<Tensor> {
+fn resize(
+    x: &Tensor,
+    filter: Filter,
+    sizes: &[i64],
+    factors: &[Option<f64>],
+    align_corners: bool,
+) -> Result<Tensor> {
     check_rank(x, (sizes.len() + 2).max(3), sizes.len() + 2)?;
     let plane = &x.sizes()?[2..];
-    ensure!(plane.iter().chain(sizes).all(|&it| it > 0), Shape, "sizes {plane:?} cannot become {sizes:?}");
+    ensure!(
+        plane.iter().chain(sizes).all(|&it| it > 0),
+        Shape,
+        "sizes {plane:?} cannot become {sizes:?}"
+    );
     let picks = matches!(filter, Filter::Nearest | Filter::NearestExact);
     let is_narrow = x.dtype() != ScalarType::Double && (picks || x.dtype() != ScalarType::Byte);
     let taps = list::collect((0..sizes.len()).map(|dim| {
-        let (input, output, factor) = (plane[dim] as usize, sizes[dim] as usize, factors.get(dim).copied().flatten());
+        let (input, output, factor) =
+            (plane[dim] as usize, sizes[dim] as usize, factors.get(dim).copied().flatten());
         Resize { input, output, factor, align_corners, is_narrow }.taps(filter)
     }))?;
     let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
@@ -125,7 +159,9 @@ fn resize(x: &Tensor, filter: Filter, sizes: &[i64], factors: &[Option<f64>], al
             let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
             x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
         }),
-        (_, ScalarType::Byte) => from_last.try_fold(x.clone(), |x, (dim, taps)| bytes_along(&x, dim, taps)),
+        (_, ScalarType::Byte) => {
+            from_last.try_fold(x.clone(), |x, (dim, taps)| bytes_along(&x, dim, taps))
+        }
         _ => weighted(x, &taps)?.to_dtype(x.dtype()),
     }?;
     formatted_like(&result, x)
@@ -135,11 +171,14 @@ fn resize(x: &Tensor, filter: Filter, sizes: &[i64], factors: &[Option<f64>], al
 fn bytes_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     let merged = |taps: &Vec<(usize, f64)>| {
         let runs = taps.chunk_by(|a, b| a.0 == b.0);
-        Ok(runs.map(|run| (run[0].0, run.iter().map(|it| it.1).sum())).collect::<Vec<(usize, f64)>>())
+        Ok(runs
+            .map(|run| (run[0].0, run.iter().map(|it| it.1).sum()))
+            .collect::<Vec<(usize, f64)>>())
     };
     let mut taps = list::collect(taps.iter().map(merged))?;
     let largest = taps.iter().flatten().fold(0.0, |largest, it| it.1.max(largest));
-    let digits = (0..22).find(|&digits| (0.5 + largest * f64::from(2 << digits)) >= 32768.0).unwrap_or(22);
+    let digits =
+        (0..22).find(|&digits| (0.5 + largest * f64::from(2 << digits)) >= 32768.0).unwrap_or(22);
     let scale = f64::from(1 << digits);
     taps.iter_mut().flatten().for_each(|it| it.1 = (it.1 * scale).round() / scale);
     // Such sums have at most 24 digits if the weights are not tiny.

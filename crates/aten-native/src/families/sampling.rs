@@ -74,27 +74,44 @@ impl Axis {
         };
         let inside = |(place, weight): (Tensor, Tensor)| {
             let is_outside = place.ge(0)?.logical_and(place.lt(self.size)?)?.logical_not()?;
-            Ok((place.masked_fill(&is_outside, 0)?.to_dtype(ScalarType::Long)?, weight.masked_fill(&is_outside, 0)?))
+            Ok((
+                place.masked_fill(&is_outside, 0)?.to_dtype(ScalarType::Long)?,
+                weight.masked_fill(&is_outside, 0)?,
+            ))
         };
         taps.into_iter().map(inside).collect()
     }
 }
 
-fn sample(x: &Tensor, grid: &Tensor, interpolation: i64, padding: i64, align_corners: bool) -> Result<Tensor> {
+fn sample(
+    x: &Tensor,
+    grid: &Tensor,
+    interpolation: i64,
+    padding: i64,
+    align_corners: bool,
+) -> Result<Tensor> {
     let rank = x.dim() as usize;
-    check_float(x).and(check_same_dtype(x, grid)).and(check_rank(x, 4, 5)).and(check_rank(grid, rank, rank))?;
+    check_float(x)
+        .and(check_same_dtype(x, grid))
+        .and(check_rank(x, 4, 5))
+        .and(check_rank(grid, rank, rank))?;
     let (own, points) = (x.sizes()?, grid.sizes()?);
     let fits = points[0] == own[0] && points[rank - 1] == rank as i64 - 2 && !own[2..].contains(&0);
     ensure!(fits, Shape, "a grid of sizes {points:?} is not for sizes {own:?}");
-    if !(0..=2).contains(&padding) || !(0..=if rank == 4 { 2 } else { 1 }).contains(&interpolation) {
-        bail!(InvalidArgument, "there is no interpolation {interpolation} with padding {padding} at this rank");
+    if !(0..=2).contains(&padding) || !(0..=if rank == 4 { 2 } else { 1 }).contains(&interpolation)
+    {
+        bail!(
+            InvalidArgument,
+            "there is no interpolation {interpolation} with padding {padding} at this rank"
+        );
     }
     let (values, flat) = (wide(x)?.flatten(2, -1)?, wide(grid)?.flatten(1, -2)?.unsqueeze(1)?);
     let mut corners = vec![(flat.new_zeros_with([], ScalarType::Long, None)?, flat.new_ones([])?)];
     for (&size, coordinate) in own[2..].iter().zip(flat.unbind(-1)?.iter().rev()) {
         let taps = Axis { size, padding, align_corners }.taps(coordinate, interpolation)?;
         let pairs = corners.iter().flat_map(|corner| taps.iter().map(move |tap| (corner, tap)));
-        let joined = pairs.map(|(corner, tap)| Ok((tap.0.add_with(&corner.0, size)?, corner.1.mul(&tap.1)?)));
+        let joined = pairs
+            .map(|(corner, tap)| Ok((tap.0.add_with(&corner.0, size)?, corner.1.mul(&tap.1)?)));
         corners = joined.collect::<Result<_>>()?;
     }
     let sum = corners.iter().try_fold(values.new_zeros([])?, |sum, (place, weight)| {

@@ -4,7 +4,10 @@ use aten_cpu::reduction::{self, Largest, Product, Smallest, Sum};
 use aten_geometry::overlap::check_writable;
 use c10_core::{MemoryFormat, Result, ScalarType, bail, ensure};
 
-use super::common::{as_tensor, check_rank, check_same_dtype, check_sizes, is_exact, length, product, sizes_with, with_rank};
+use super::common::{
+    as_tensor, check_rank, check_same_dtype, check_sizes, is_exact, length, product, sizes_with,
+    with_rank,
+};
 use super::indexing::{Selection, positions_along, span, true_places};
 use super::logic::check_mask;
 use super::reductions::{Join, with_join};
@@ -159,7 +162,13 @@ fn put(x: &Tensor, indices: &[Option<Tensor>], values: &Tensor, accumulate: bool
     ops::INDEX_COPY_.call((target.as_impl(), dim, index.as_impl(), values.as_impl()))
 }
 
-fn scatter(x: &Tensor, dim: i64, index: &Tensor, src: Input<'_>, how: Option<(&str, bool)>) -> Result<Tensor> {
+fn scatter(
+    x: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    src: Input<'_>,
+    how: Option<(&str, bool)>,
+) -> Result<Tensor> {
     let copy = x.deep_clone()?;
     if index.numel()? == 0 {
         return length(x, dim).map(|_| copy);
@@ -168,8 +177,14 @@ fn scatter(x: &Tensor, dim: i64, index: &Tensor, src: Input<'_>, how: Option<(&s
     let values = match src {
         Input::Number(_) => as_tensor(src, x.dtype(), x.device())?.expand(positions.sizes()?)?,
         Input::Tensor(src) => {
-            check_same_dtype(x, src).and(check_rank(&with_rank(src, 1)?, positions.dim() as usize, positions.dim() as usize))?;
-            (0..).zip(positions.sizes()?).try_fold(with_rank(src, 1)?, |src, (dim, &size)| src.narrow(dim, 0, size))?
+            check_same_dtype(x, src).and(check_rank(
+                &with_rank(src, 1)?,
+                positions.dim() as usize,
+                positions.dim() as usize,
+            ))?;
+            (0..)
+                .zip(positions.sizes()?)
+                .try_fold(with_rank(src, 1)?, |src, (dim, &size)| src.narrow(dim, 0, size))?
         }
     };
     let (flat, positions, values) = (span(&copy)?, positions.ravel()?, values.ravel()?);
@@ -180,13 +195,22 @@ fn scatter(x: &Tensor, dim: i64, index: &Tensor, src: Input<'_>, how: Option<(&s
     Ok(copy)
 }
 
-fn join_slices(x: &Tensor, dim: i64, index: &Tensor, source: &Tensor, (reduce, include_self): (&str, bool)) -> Result<Tensor> {
+fn join_slices(
+    x: &Tensor,
+    dim: i64,
+    index: &Tensor,
+    source: &Tensor,
+    (reduce, include_self): (&str, bool),
+) -> Result<Tensor> {
     let join = match reduce {
         "sum" | "mean" => Join::Sum,
         "prod" => Join::Product,
         "amax" => Join::Largest,
         "amin" => Join::Smallest,
-        _ => bail!(InvalidArgument, "`reduce` is `sum`, `prod`, `mean`, `amax` or `amin`, not {reduce:?}"),
+        _ => bail!(
+            InvalidArgument,
+            "`reduce` is `sum`, `prod`, `mean`, `amax` or `amin`, not {reduce:?}"
+        ),
     };
     check_same_dtype(x, source).and(check_rank(index, 0, 1))?;
     let (base, index) = (with_rank(x, 1)?, index.checked_indices(length(x, dim)?, false)?.ravel()?);
@@ -194,11 +218,14 @@ fn join_slices(x: &Tensor, dim: i64, index: &Tensor, source: &Tensor, (reduce, i
     check_sizes(&source, "the source", &sizes_with(&base, dim, index.numel()?)?)?;
     let start = match (include_self, join) {
         (true, _) => base,
-        (false, Join::Sum | Join::Product) => base.index_fill(dim, &index, join == Join::Product)?,
+        (false, Join::Sum | Join::Product) => {
+            base.index_fill(dim, &index, join == Join::Product)?
+        }
         (false, _) => base.index_copy(dim, &index, &source)?,
     };
     let (start, rows) = (start.movedim([dim], [0])?, source.movedim([dim], [0])?);
-    let (width, lane) = (product(&start.sizes()?[1..]) as usize, crate::execute::lane_of(x.dtype())?);
+    let (width, lane) =
+        (product(&start.sizes()?[1..]) as usize, crate::execute::lane_of(x.dtype())?);
     let dtype = if reduce == "mean" && !is_exact(lane) { lane } else { x.dtype() };
     let mut joined = with_join!(join, x.dtype(), T, join => {
         let sources = [dense::<T>(&start), dense::<T>(&rows), dense::<i64>(&index)];
@@ -211,7 +238,11 @@ fn join_slices(x: &Tensor, dim: i64, index: &Tensor, source: &Tensor, (reduce, i
         })
     })?;
     if reduce == "mean" {
-        let counts = index.new_full([start.size(0)?], include_self)?.index_add(0, &index, &index.ones_like()?)?;
+        let counts = index.new_full([start.size(0)?], include_self)?.index_add(
+            0,
+            &index,
+            &index.ones_like()?,
+        )?;
         let counts = super::common::along(&counts.clamp_min(1)?, 0, start.dim() as usize)?;
         joined = joined.div_with(counts, is_exact(lane).then_some("floor"))?;
     }

@@ -4,7 +4,8 @@ use aten_cpu::sorting;
 use c10_core::{Result, ScalarType, bail, ensure};
 
 use super::common::{
-    as_tensor, axis, check_least_rank, check_rank, check_sizes, count_to, dim_back, dim_last, length, sizes_with,
+    as_tensor, axis, check_least_rank, check_rank, check_sizes, count_to, dim_back, dim_last,
+    length, sizes_with,
 };
 use crate::Tensor;
 use crate::declare::operators;
@@ -106,7 +107,11 @@ operators! {
 
 fn first_in_order(x: &Tensor, dim: i64, count: i64, descending: bool) -> Result<Tensor> {
     let (rows, width) = (dim_last(x, dim)?, length(x, dim)?);
-    ensure!((0..=width).contains(&count), OutOfRange, "there are not {count} among {width} elements");
+    ensure!(
+        (0..=width).contains(&count),
+        OutOfRange,
+        "there are not {count} among {width} elements"
+    );
     let sizes = sizes_with(&rows, -1, if x.dim() == 0 { 1 } else { count })?;
     let order = (sizes[sizes.len() - 1] as usize, descending);
     let places = with_lane!(ordered T of x.dtype() => {
@@ -129,7 +134,8 @@ fn middle(x: &Tensor, dim: i64, keepdim: bool, ignores_nan: bool) -> Result<(Ten
     let numbers = x.isnan()?.sum_with(dim, true, None)?.rsub(size)?;
     let middle = numbers.sub(1)?.clamp_min(0)?.floor_divide(2)?;
     // The NaNs come last, so the first of them is just after the numbers.
-    let rank = if ignores_nan { middle } else { Tensor::r#where(&numbers.lt(size)?, numbers, middle)? };
+    let rank =
+        if ignores_nan { middle } else { Tensor::r#where(&numbers.lt(size)?, numbers, middle)? };
     picked(x, dim, x.argsort_with(dim, false)?.gather(dim, &rank)?, keepdim)
 }
 
@@ -145,7 +151,10 @@ fn search(sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
     if sorted.dim() > 1 {
         check_sizes(values, "the tensor of values", &sizes_with(sorted, -1, values.size(-1)?)?)?;
     }
-    let (width, count) = (sorted.size(-1)? as usize, if sorted.dim() > 1 { values.size(-1) } else { values.numel() }? as usize);
+    let (width, count) = (
+        sorted.size(-1)? as usize,
+        if sorted.dim() > 1 { values.size(-1) } else { values.numel() }? as usize,
+    );
     with_lane!(ordered T of sorted.dtype() => {
         compute(&[dense::<T>(sorted), dense::<T>(values)], (values.sizes()?, ScalarType::Long), |src, out| {
             Ok(sorting::search::<T>((src.get(0), width), (src.get(1), count), right, out))
@@ -160,6 +169,11 @@ fn distinct_elements(x: &Tensor, sorts: bool) -> Result<(Tensor, Tensor, Tensor)
 
 fn distinct(x: &Tensor, dim: i64, sorts: bool) -> Result<(Tensor, Tensor, Tensor)> {
     let (count, dim) = (x.size(dim)?, axis(x, dim)? as i64);
+    ensure!(
+        !x.device().is_meta(),
+        Unsupported,
+        "the sizes of its results depend on values, and a meta tensor has none"
+    );
     let mut order = count_to(count, x)?;
     if count == 0 {
         return Ok((x.deep_clone()?, order.deep_clone()?, order));
@@ -167,7 +181,8 @@ fn distinct(x: &Tensor, dim: i64, sorts: bool) -> Result<(Tensor, Tensor, Tensor
     let rows = x.movedim([dim], [0])?.reshape([count, x.numel()? / count])?;
     // Stable sorts from the last column to the first order the rows as words are.
     for column in (0..rows.size(1)?).rev().filter(|_| sorts) {
-        order = order.index_select(0, &rows.select(1, column)?.index_select(0, &order)?.argsort()?)?;
+        order =
+            order.index_select(0, &rows.select(1, column)?.index_select(0, &order)?.argsort()?)?;
     }
     let rows = rows.index_select(0, &order)?;
     let differs = rows.narrow(0, 1, count - 1)?.ne(rows.narrow(0, 0, count - 1)?)?.any(1)?;

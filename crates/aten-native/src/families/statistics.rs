@@ -3,7 +3,8 @@
 use c10_core::{Result, ScalarType, ensure};
 
 use super::common::{
-    axis, check_float, check_inexact, check_least_rank, check_rank, check_sizes, is_any, real_part, wide,
+    axis, check_float, check_inexact, check_least_rank, check_rank, check_sizes, is_any, real_part,
+    wide,
 };
 use super::reductions::Over;
 use crate::Tensor;
@@ -109,7 +110,13 @@ operators! {
     }
 }
 
-fn spread(x: &Tensor, dims: Option<&[i64]>, correction: Option<f64>, keepdim: bool, is_root: bool) -> Result<(Tensor, Tensor)> {
+fn spread(
+    x: &Tensor,
+    dims: Option<&[i64]>,
+    correction: Option<f64>,
+    keepdim: bool,
+    is_root: bool,
+) -> Result<(Tensor, Tensor)> {
     check_inexact(x.dtype())?;
     if x.as_impl().is_symbolic() {
         let mean = x.mean_with(dims, keepdim, None)?;
@@ -120,7 +127,10 @@ fn spread(x: &Tensor, dims: Option<&[i64]>, correction: Option<f64>, keepdim: bo
     let squares = values.sub(&mean)?.abs()?.square()?.sum_with(dims, keepdim, None)?;
     let variance = squares.div((count - correction.unwrap_or(1.0)).max(0.0))?;
     let spread = if is_root { variance.sqrt()? } else { variance };
-    Ok((spread.to_dtype(real_dtype(x.dtype()))?, mean.reshape(spread.sizes()?)?.to_dtype(x.dtype())?))
+    Ok((
+        spread.to_dtype(real_dtype(x.dtype()))?,
+        mean.reshape(spread.sizes()?)?.to_dtype(x.dtype())?,
+    ))
 }
 
 fn norm(x: &Tensor, ord: f64, dims: Option<&[i64]>, keepdim: bool) -> Result<Tensor> {
@@ -145,7 +155,11 @@ fn histogram(x: &Tensor, bins: i64, [mut low, mut high]: [f64; 2]) -> Result<Ten
         (low, high) = (x.amin(..)?.item()?, x.amax(..)?.item()?);
     }
     let (low, high) = if low == high { (low - 1.0, high + 1.0) } else { (low, high) };
-    ensure!(low < high && (high - low).is_finite(), InvalidArgument, "{low}..={high} is no finite range");
+    ensure!(
+        low < high && (high - low).is_finite(),
+        InvalidArgument,
+        "{low}..={high} is no finite range"
+    );
     let inside = x.masked_select(&x.ge(low)?.logical_and(x.le(high)?)?)?;
     let (low, high) = (x.new_full([], low)?, x.new_full([], high)?);
     let places = inside.sub(&low)?.mul(bins)?.div(high.sub(low)?)?.to_dtype(ScalarType::Long)?;

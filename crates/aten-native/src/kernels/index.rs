@@ -11,10 +11,10 @@ use super::lazy::resolved;
 use super::transfer::{packed_copy, readable_beside};
 use super::turn;
 use crate::access::{common_device, device_of, dtype_of, operand};
-use crate::engine::{self, produce};
+use crate::engine::{self, allocate_sym, produce};
 
 /// A private `i64` copy of `index` for data on `device`, which nobody can change once it is checked.
-fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
+pub(super) fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
     let (dtype, sizes, home) = (dtype_of(index)?, index.strided()?.sizes(), device_of(index)?);
     ensure!(
         matches!(dtype, ScalarType::Long | ScalarType::Int),
@@ -53,6 +53,18 @@ pub(crate) fn index_select(
     dim: i64,
     index: &TensorImpl,
 ) -> Result<TensorImpl> {
+    if tensor.is_symbolic() || index.is_symbolic() {
+        let (mut sizes, picks) = (tensor.sym_strided()?.sizes().to_vec(), index.sym_strided()?);
+        ensure!(
+            picks.rank() <= 1,
+            Shape,
+            "the indices must have rank 0 or 1, and have sizes {:?}",
+            picks.sizes()
+        );
+        let dim = wrap_dim_or_scalar(dim, sizes.len())?;
+        sizes.get_mut(dim).into_iter().for_each(|size| *size = picks.numel());
+        return allocate_sym(Strided::contiguous(&sizes)?, dtype_of(tensor)?, device_of(tensor)?);
+    }
     let _turn = turn::take(None, [tensor, index])?;
     let tensor = resolved(tensor)?;
     let (from, layout) = (operand(&tensor)?, tensor.strided()?);

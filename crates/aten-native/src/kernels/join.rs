@@ -6,13 +6,13 @@ use aten_cpu::copy::{FillValue, check_cast};
 use aten_geometry::overlap::check_writable;
 use aten_geometry::plan::SegmentPlan;
 use aten_geometry::{output, view};
-use c10_core::{Result, ScalarType, Strided, TensorImpl, ensure, list};
+use c10_core::{Int, Result, ScalarType, Strided, TensorImpl, ensure, list};
 
 use super::lazy::resolved;
 use super::transfer::readable_beside;
 use super::turn;
 use crate::access::{Operand, common_device, dtype_of, operand};
-use crate::engine::{self, produce};
+use crate::engine::{self, allocate_sym, produce};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Join {
@@ -21,7 +21,7 @@ pub(crate) enum Join {
 }
 
 impl Join {
-    fn result_layout(self, inputs: &[&Strided], dim: i64) -> Result<Strided> {
+    fn result_layout<I: Int>(self, inputs: &[&Strided<I>], dim: i64) -> Result<Strided<I>> {
         match self {
             Self::Cat => output::cat(inputs, dim),
             Self::Stack => output::stack(inputs, dim),
@@ -57,6 +57,11 @@ impl Join {
         let dtype = tensors
             .iter()
             .try_fold(dtype_of(&tensors[0])?, |all, one| all.promote(dtype_of(one)?))?;
+        if tensors.iter().any(TensorImpl::is_symbolic) {
+            let layouts = list::collect(tensors.iter().map(TensorImpl::sym_strided))?;
+            let layout = self.result_layout(&list::collect(layouts.iter().map(Ok))?, dim)?;
+            return allocate_sym(layout, dtype, device);
+        }
         let _turn = turn::if_staged(None, tensors)?;
         let tensors = Inputs::new(tensors, resolved)?;
         let (layouts, sources) = tensors.cast_to(dtype)?;

@@ -35,10 +35,26 @@ impl Formula {
         let (function, inputs, result) = overload.pointwise(arguments)?.in_floats()?;
         let operand = |input: Input<'_>| match input {
             Input::Number(number) => Some(Err(number)),
-            Input::Tensor(tensor) => arguments.iter().position(|it| matches!(it, Value::Tensor(it) if std::ptr::eq(*it, tensor.as_impl()))).map(Ok),
+            Input::Tensor(tensor) => arguments
+                .iter()
+                .position(
+                    |it| matches!(it, Value::Tensor(it) if std::ptr::eq(*it, tensor.as_impl())),
+                )
+                .map(Ok),
         };
-        let is_plain = matches!(result, ScalarType::Float | ScalarType::Half | ScalarType::BFloat16 | ScalarType::Bool);
-        Some(Self { function, operands: inputs.into_iter().map(operand).collect::<Option<_>>().filter(|_| is_plain)?, result })
+        let is_plain = matches!(
+            result,
+            ScalarType::Float | ScalarType::Half | ScalarType::BFloat16 | ScalarType::Bool
+        );
+        Some(Self {
+            function,
+            operands: inputs
+                .into_iter()
+                .map(operand)
+                .collect::<Option<_>>()
+                .filter(|_| is_plain)?,
+            result,
+        })
     }
 
     /// The dtype of its result.
@@ -53,7 +69,8 @@ impl Formula {
 
     /// It, if it is a function from floats to floats of its first argument alone.
     pub fn activation(&self) -> Option<Activation> {
-        (self.operands == [Ok(0)] && self.result != ScalarType::Bool).then_some(Activation(self.function))
+        (self.operands == [Ok(0)] && self.result != ScalarType::Bool)
+            .then_some(Activation(self.function))
     }
 }
 
@@ -85,7 +102,12 @@ impl Chain {
     pub fn apply(&mut self, formula: &Formula, arguments: &[Option<Register>]) -> Option<Register> {
         let mut operands = [0; 4];
         for (operand, given) in operands.iter_mut().zip(&formula.operands) {
-            *operand = given.map_or_else(|number| self.push(Step::Number(number)), |place| *arguments.get(place)?)?.0;
+            *operand = given
+                .map_or_else(
+                    |number| self.push(Step::Number(number)),
+                    |place| *arguments.get(place)?,
+                )?
+                .0;
         }
         let result = self.push(Step::Apply(formula.function, operands))?;
         self.end = Some((formula.result, self.steps.len()));

@@ -33,21 +33,51 @@ impl PackedConvolution {
     ///
     /// # Errors
     /// They do not fit each other.
-    pub fn new(weight: &Tensor, bias: Option<&Tensor>, settings: [&[i64]; 3], groups: i64) -> Result<Self> {
+    pub fn new(
+        weight: &Tensor,
+        bias: Option<&Tensor>,
+        settings: [&[i64]; 3],
+        groups: i64,
+    ) -> Result<Self> {
         let (sizes, dtype) = (weight.sizes()?, weight.dtype());
-        ensure!((3..=5).contains(&sizes.len()) && sizes[0] > 0, Shape, "sizes {sizes:?} are no weights of a convolution");
-        ensure!(groups > 0 && sizes[0] % groups == 0, Shape, "a weight of sizes {sizes:?} has no {groups} groups");
+        ensure!(
+            (3..=5).contains(&sizes.len()) && sizes[0] > 0,
+            Shape,
+            "sizes {sizes:?} are no weights of a convolution"
+        );
+        ensure!(
+            groups > 0 && sizes[0] % groups == 0,
+            Shape,
+            "a weight of sizes {sizes:?} has no {groups} groups"
+        );
         ensure!(dtype != ScalarType::Bool, Dtype, "it is not defined for bool");
         if let Some(bias) = bias {
-            ensure!(bias.sizes()? == [sizes[0]], Shape, "the bias has sizes {:?}, and needs [{}]", bias.sizes()?, sizes[0]);
-            ensure!(bias.dtype() == dtype, Dtype, "the bias is {}, and the weight {dtype}", bias.dtype());
+            ensure!(
+                bias.sizes()? == [sizes[0]],
+                Shape,
+                "the bias has sizes {:?}, and needs [{}]",
+                bias.sizes()?,
+                sizes[0]
+            );
+            ensure!(
+                bias.dtype() == dtype,
+                Dtype,
+                "the bias is {}, and the weight {dtype}",
+                bias.dtype()
+            );
         }
-        let settings = Slide::settings(sizes.len() - 2, [&sizes[2..], settings[0], settings[1], settings[2]])?;
+        let settings =
+            Slide::settings(sizes.len() - 2, [&sizes[2..], settings[0], settings[1], settings[2]])?;
         let channels = [groups, sizes[1], sizes[0] / groups];
         // Each group as `[kernel…, input, output]`.
-        let turned = weight.unflatten(0, [groups, channels[2]])?.movedim([2, 1], [-2, -1])?.flatten(1, -2)?;
+        let turned = weight
+            .unflatten(0, [groups, channels[2]])?
+            .movedim([2, 1], [-2, -1])?
+            .flatten(1, -2)?;
         let weights = match channels {
-            [groups, 1, 1] if groups > 1 => Weights::ByChannel(turned.squeeze(2)?.t()?.contiguous()?),
+            [groups, 1, 1] if groups > 1 => {
+                Weights::ByChannel(turned.squeeze(2)?.t()?.contiguous()?)
+            }
             _ => Weights::Matrices(PackedMatrix::new(&turned)?),
         };
         Ok(Self { weights, bias: bias.cloned(), dtype, channels, settings })
@@ -57,28 +87,72 @@ impl PackedConvolution {
     ///
     /// # Errors
     /// The sizes or the dtype do not fit.
-    pub fn apply(&self, x: &Tensor, addend: Option<&Tensor>, activation: Option<Activation>) -> Result<Tensor> {
-        let ([groups, inputs, outputs], own, dim) = (self.channels, x.sizes()?, x.dim() - 1 - self.settings.len() as i64);
-        ensure!(x.dtype() == self.dtype, Dtype, "the input is {}, and the weight {}; cast one with `to_dtype` first", x.dtype(), self.dtype);
-        ensure!(matches!(dim, 0 | 1), Shape, "sizes {own:?} are not for a convolution of {} dimensions", self.settings.len());
-        let (batch, channels, plane) = (&own[..dim as usize], own[dim as usize], &own[dim as usize + 1..]);
-        ensure!(Some(channels) == groups.checked_mul(inputs), Shape, "the input has {channels} channels, and the weight is for {groups} × {inputs}");
-        let slides = plane.iter().zip(&self.settings).map(|(&size, &it)| Slide::new(size, it, false)).collect::<Result<Vec<_>>>()?;
-        let sizes = |size: fn(&Slide) -> usize, channels: i64| [batch, &slides.iter().map(|it| size(it) as i64).collect::<Vec<_>>(), &[channels]].concat();
+    pub fn apply(
+        &self,
+        x: &Tensor,
+        addend: Option<&Tensor>,
+        activation: Option<Activation>,
+    ) -> Result<Tensor> {
+        let ([groups, inputs, outputs], own, dim) =
+            (self.channels, x.sizes()?, x.dim() - 1 - self.settings.len() as i64);
+        ensure!(
+            x.dtype() == self.dtype,
+            Dtype,
+            "the input is {}, and the weight {}; cast one with `to_dtype` first",
+            x.dtype(),
+            self.dtype
+        );
+        ensure!(
+            matches!(dim, 0 | 1),
+            Shape,
+            "sizes {own:?} are not for a convolution of {} dimensions",
+            self.settings.len()
+        );
+        let (batch, channels, plane) =
+            (&own[..dim as usize], own[dim as usize], &own[dim as usize + 1..]);
+        ensure!(
+            Some(channels) == groups.checked_mul(inputs),
+            Shape,
+            "the input has {channels} channels, and the weight is for {groups} × {inputs}"
+        );
+        let slides = plane
+            .iter()
+            .zip(&self.settings)
+            .map(|(&size, &it)| Slide::new(size, it, false))
+            .collect::<Result<Vec<_>>>()?;
+        let sizes = |size: fn(&Slide) -> usize, channels: i64| {
+            [batch, &slides.iter().map(|it| size(it) as i64).collect::<Vec<_>>(), &[channels]]
+                .concat()
+        };
         let (result, turned) = (sizes(|it| it.output, groups * outputs), x.movedim([dim], [-1])?);
 
-        let turned_addend = addend.filter(|it| it.dim() == x.dim() && it.dtype() == self.dtype).map(|it| it.movedim([dim], [-1])).transpose()?;
+        let turned_addend = addend
+            .filter(|it| it.dim() == x.dim() && it.dtype() == self.dtype)
+            .map(|it| it.movedim([dim], [-1]))
+            .transpose()?;
         let fits = turned_addend.as_ref().is_some_and(|it| it.sizes().is_ok_and(|it| it == result));
         let has_ending = addend.is_some() || activation.is_some();
-        if (addend.is_some() && !fits) || (has_ending && matches!(self.weights, Weights::ByChannel(_))) {
+        if (addend.is_some() && !fits)
+            || (has_ending && matches!(self.weights, Weights::ByChannel(_)))
+        {
             let sums = self.apply(x, None, None)?;
-            return Activation::apply(activation, addend.map_or(Ok(sums.clone()), |it| sums.add(it))?);
+            return Activation::apply(
+                activation,
+                addend.map_or(Ok(sums.clone()), |it| sums.add(it))?,
+            );
         }
         let padded = match slides.iter().any(|it| it.padding > 0) {
             false => turned,
             true => {
-                let padded = Tensor::full(sizes(|it| it.input + 2 * it.padding, channels), 0, crate::execute::lane_of(self.dtype)?, x.device())?;
-                let inside = (dim..).zip(&slides).try_fold(padded.clone(), |all, (dim, it)| all.narrow(dim, it.padding as i64, it.input as i64))?;
+                let padded = Tensor::full(
+                    sizes(|it| it.input + 2 * it.padding, channels),
+                    0,
+                    crate::execute::lane_of(self.dtype)?,
+                    x.device(),
+                )?;
+                let inside = (dim..).zip(&slides).try_fold(padded.clone(), |all, (dim, it)| {
+                    all.narrow(dim, it.padding as i64, it.input as i64)
+                })?;
                 inside.copy_(&turned).map(|()| padded)?
             }
         };

@@ -25,13 +25,27 @@ impl PackedMatrix {
         let width = with_lane!(any T of matrix.dtype() => matmul::panel_width::<T>()) as i64;
         let (depth, columns) = (matrix.size(-2)?, matrix.size(-1)?);
         let (whole, rest) = (columns / width, columns % width);
-        let in_panels = |first: i64, count: i64, width: i64| matrix.narrow(-1, first, count * width)?.unflatten(-1, [count, width])?.transpose(-3, -2);
+        let in_panels = |first: i64, count: i64, width: i64| {
+            matrix
+                .narrow(-1, first, count * width)?
+                .unflatten(-1, [count, width])?
+                .transpose(-3, -2)
+        };
         if rest == 0 {
-            return Ok(Self { panels: in_panels(0, whole, width)?.contiguous()?.aligned()?, columns });
+            return Ok(Self {
+                panels: in_panels(0, whole, width)?.contiguous()?.aligned()?,
+                columns,
+            });
         }
-        let panels = matrix.new_zeros([&matrix.sizes()?[..matrix.dim() as usize - 2], &[whole + 1, depth, width]].concat())?;
+        let panels = matrix.new_zeros(
+            [&matrix.sizes()?[..matrix.dim() as usize - 2], &[whole + 1, depth, width]].concat(),
+        )?;
         panels.narrow(-3, 0, whole)?.copy_(&in_panels(0, whole, width)?)?;
-        panels.narrow(-3, whole, 1)?.narrow(-1, 0, rest)?.copy_(&in_panels(whole * width, 1, rest)?)?;
+        panels.narrow(-3, whole, 1)?.narrow(-1, 0, rest)?.copy_(&in_panels(
+            whole * width,
+            1,
+            rest,
+        )?)?;
         Ok(Self { panels, columns })
     }
 
@@ -43,7 +57,11 @@ impl PackedMatrix {
         }
     }
 
-    pub(super) fn elements<'a, T: Lane>(&self, slices: &Slices<'a>, source: usize) -> Elements<'a, T> {
+    pub(super) fn elements<'a, T: Lane>(
+        &self,
+        slices: &Slices<'a>,
+        source: usize,
+    ) -> Elements<'a, T> {
         match self.panels.dtype() {
             ScalarType::BFloat16 => Elements::BFloat16(slices.get(source)),
             ScalarType::Half => Elements::Half(slices.get(source)),
@@ -55,13 +73,38 @@ impl PackedMatrix {
     ///
     /// # Errors
     /// The sizes or the dtypes do not fit.
-    pub fn apply(&self, x: &Tensor, bias: Option<&Tensor>, addend: Option<&Tensor>, activation: Option<Activation>) -> Result<Tensor> {
-        let (depth, dtype, mut sizes) = (self.panels.size(1)?, self.panels.dtype(), x.sizes()?.to_vec());
-        ensure!(x.dtype() == dtype && x.device() == Device::CPU, Dtype, "the operands are {} and {dtype}", x.dtype());
-        ensure!(sizes.pop() == Some(depth), Shape, "sizes {:?} and {:?} have no product", x.sizes()?, [depth, self.columns]);
-        ensure!(bias.is_none_or(|it| it.sizes().is_ok_and(|it| it == [self.columns])), Shape, "the bias is not for {} columns", self.columns);
+    pub fn apply(
+        &self,
+        x: &Tensor,
+        bias: Option<&Tensor>,
+        addend: Option<&Tensor>,
+        activation: Option<Activation>,
+    ) -> Result<Tensor> {
+        let (depth, dtype, mut sizes) =
+            (self.panels.size(1)?, self.panels.dtype(), x.sizes()?.to_vec());
+        ensure!(
+            x.dtype() == dtype && x.device() == Device::CPU,
+            Dtype,
+            "the operands are {} and {dtype}",
+            x.dtype()
+        );
+        ensure!(
+            sizes.pop() == Some(depth),
+            Shape,
+            "sizes {:?} and {:?} have no product",
+            x.sizes()?,
+            [depth, self.columns]
+        );
+        ensure!(
+            bias.is_none_or(|it| it.sizes().is_ok_and(|it| it == [self.columns])),
+            Shape,
+            "the bias is not for {} columns",
+            self.columns
+        );
         sizes.push(self.columns);
-        if let Some(addend) = addend.filter(|it| it.dtype() != dtype || it.sizes().is_ok_and(|it| it != sizes)) {
+        if let Some(addend) =
+            addend.filter(|it| it.dtype() != dtype || it.sizes().is_ok_and(|it| it != sizes))
+        {
             return Activation::apply(activation, self.apply(x, bias, None, None)?.add(addend)?);
         }
         let [depth, columns] = [depth, self.columns].map(|it| it as usize);

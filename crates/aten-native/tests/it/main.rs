@@ -9,7 +9,10 @@ mod hooks;
 mod hostile;
 mod messages;
 mod nested;
+mod operators;
 mod pitfalls;
+mod products;
+mod ragged_operators;
 mod symbolic;
 mod threads;
 

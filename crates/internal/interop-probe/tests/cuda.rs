@@ -124,6 +124,20 @@ fn the_deleter_leaves_the_driver_alone_and_the_memory_is_reused_only_later() -> 
 }
 
 #[test]
+fn the_deleter_leaves_the_driver_alone_when_it_holds_the_last_handle_of_an_import() -> Result<()> {
+    let Some((Driver::StandIn(standin), _turn)) = session() else { return Ok(()) };
+    let (theirs, token) = (zeros()?, Arc::new(()));
+    let (managed, _filled) =
+        lend_to_be_filled(&dlpack::import(produce(&theirs, token.clone(), |_| {})?)?)?;
+    standin.fail_call(100);
+    drop(managed);
+    assert_eq!((standin.fail_call(0), Arc::strong_count(&token)), (100, 2));
+    cuda::empty_cache()?;
+    assert_eq!(Arc::strong_count(&token), 1);
+    Ok(())
+}
+
+#[test]
 fn an_import_is_ready_on_every_stream_and_deleted_once() -> Result<()> {
     let Some((driver, _turn)) = session() else { return Ok(()) };
     let host_waits = || match driver {

@@ -10,6 +10,7 @@
 //! `TRACE=1` prints each step.
 
 mod allocator;
+mod calls;
 mod input;
 mod shape;
 mod steps;
@@ -29,8 +30,16 @@ pub fn run(bytes: &[u8]) {
     run_counting(bytes, &mut Tally::new());
 }
 
+static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
+
+/// Makes the call of one of the registry's overloads that `bytes` spell, and checks what holds of all.
+pub fn call(bytes: &[u8]) {
+    let mut input = Input::new(bytes);
+    let number = input.below(256) * 256 + input.below(256);
+    calls::run(calls::OVERLOADS[number % calls::OVERLOADS.len()], &mut input, *IS_TRACED);
+}
+
 fn run_counting(bytes: &[u8], tally: &mut Tally) {
-    static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
     allocator::install();
     let (mut input, mut world) = (Input::new(bytes), World::new(tally, *IS_TRACED));
     // A mode takes every operator off its inline path.

@@ -43,6 +43,8 @@ fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
         ("aten-cpu", "aten-geometry"),
         ("aten-native", "aten-cpu"),
         ("aten-interop", "aten-native"),
+        ("aten-export", "aten-interop"),
+        ("aten-cli", "aten-export"),
     ];
     let crates = published_crates();
     assert_eq!(crates.len(), order.len());
@@ -57,18 +59,45 @@ fn each_crate_depends_on_the_one_before_it_and_on_none_after() {
 }
 
 #[test]
-fn the_modules_of_aten_native_import_one_way() {
-    let order = ["access", "engine", "kernels", "guards", "ops", "tensor"];
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../aten-native/src");
-    for (place, module) in order.into_iter().enumerate() {
+fn modules_import_one_way() {
+    check_imports(
+        "aten-native",
+        "access engine kernels guards ops tensor generator execute declare prepared families registry",
+    );
+    check_imports(
+        "aten-export",
+        "text sizes archive graph lowering rewrites signature description program",
+    );
+}
+
+fn check_imports(package: &str, order: &str) {
+    let order: Vec<_> = order.split(' ').collect();
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../{package}/src"));
+    for (place, module) in order.iter().enumerate() {
         let mut pending = vec![source.join(module), source.join(module).with_extension("rs")];
         while let Some(path) = pending.pop() {
             pending.extend(path.read_dir().into_iter().flatten().map(|it| it.unwrap().path()));
             let text = std::fs::read_to_string(&path).unwrap_or_default();
-            let imports = text.lines().filter_map(|line| line.strip_prefix("use crate::"));
-            for import in imports {
-                let is_below = order[..=place].iter().any(|below| import.starts_with(below));
-                assert!(is_below, "{} imports {import}", path.display());
+            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+            let code = code.collect::<Vec<_>>().join(" ");
+            // A macro's `$crate::` is resolved where it is used.
+            for (at, _) in code.match_indices("crate::").filter(|it| !code[..it.0].ends_with('$')) {
+                let rest = &code[at + "crate::".len()..];
+                let named = match rest.strip_prefix('{') {
+                    Some(group) => group.split('}').next().unwrap().split(',').collect(),
+                    None => vec![rest],
+                };
+                for name in named
+                    .into_iter()
+                    .map(|it| it.trim().split(|c: char| !c.is_alphanumeric()).next().unwrap())
+                {
+                    let name = name.to_lowercase();
+                    assert!(
+                        !order[place + 1..].contains(&&*name),
+                        "{} imports {name}",
+                        path.display()
+                    );
+                }
             }
         }
     }

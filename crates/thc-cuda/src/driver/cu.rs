@@ -28,6 +28,7 @@ impl Status {
     pub const SUCCESS: Self = Self(0);
     pub const OUT_OF_MEMORY: Self = Self(2);
     pub const NOT_INITIALIZED: Self = Self(3);
+    pub const STUB_LIBRARY: Self = Self(34);
     pub const PEER_ACCESS_UNSUPPORTED: Self = Self(217);
     pub const NOT_READY: Self = Self(600);
     pub const PEER_ACCESS_ALREADY_ENABLED: Self = Self(704);
@@ -129,6 +130,11 @@ pub fn load() -> Result<()> {
         for &name in LIBRARY_NAMES {
             // SAFETY: a library of this name is the driver, which is made to be loaded at any time.
             match unsafe { Library::new(name).map(|library| Functions::find(library)) } {
+                // A toolkit has a library of this name just for linking, which may hide the driver.
+                // SAFETY: it has the driver's signature, and may be called more than once.
+                Ok(Ok(functions)) if unsafe { (functions.cuInit)(0) } == Status::STUB_LIBRARY => {
+                    reason = format!("{name} is a toolkit's stub");
+                }
                 Ok(Ok(functions)) => return Ok(functions),
                 Ok(Err(symbol)) => {
                     return Err(format!("{name} lacks {symbol}; install a newer NVIDIA driver"));

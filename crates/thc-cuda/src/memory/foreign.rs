@@ -1,10 +1,14 @@
 //! Sharing device memory with other libraries, as DLPack does.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
-use c10_core::{DataPtr, Device, Fence, Lease, Region, Result, ScalarType, Storage, ensure};
+use c10_core::{
+    DataPtr, Device, Fence, Lease, Region, Result, ScalarType, Storage, StoragePin, ensure,
+};
+use parking_lot::Mutex;
 
 use super::{Access, Memory, Usage};
 use crate::context::Context;
@@ -18,8 +22,34 @@ pub(crate) struct Foreign {
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
+/// Adopted memory whose last handle went where the driver must be left alone.
+static DEFERRED: Mutex<Vec<Foreign>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static DEFERS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Drops a handle without a call to the driver. If it is the last of adopted memory, the next
+/// [`adopt`] or [`empty_cache`](super::empty_cache) waits for the device and drops the owner.
+#[doc(hidden)]
+pub fn drop_without_waiting(handle: StoragePin) {
+    let before = DEFERS.replace(true);
+    drop(handle);
+    DEFERS.set(before);
+}
+
+pub(super) fn release_deferred() {
+    // An owner's `drop` is the user's code, and must not run under the lock.
+    let deferred = std::mem::take(&mut *DEFERRED.lock());
+    drop(deferred);
+}
+
 impl Drop for Foreign {
     fn drop(&mut self) {
+        if DEFERS.get() {
+            let (usage, owner) = (std::mem::take(&mut self.usage), self.owner.take());
+            return DEFERRED.lock().push(Self { usage, device: self.device, owner });
+        }
         let over =
             self.usage.unknown_streams().map_or(Ok(()), Context::synchronize).and_then(|()| {
                 self.usage.take().try_for_each(|mut mark| mark.event().and_then(Fence::wait))
@@ -48,6 +78,7 @@ pub unsafe fn adopt(
     owner: impl Any + Send + Sync,
 ) -> Result<DataPtr> {
     let device = check_device(device)?;
+    release_deferred();
     let foreign = Foreign { usage: Usage::default(), device, owner: Some(Box::new(owner)) };
     let pointer = ptr::without_provenance_mut(address as usize);
     // SAFETY: the caller vouches for the memory.

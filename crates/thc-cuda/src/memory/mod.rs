@@ -11,7 +11,9 @@ mod usage;
 pub(crate) use allocator::Memory;
 pub use allocator::{CudaAllocator, PinnedAllocator, is_pinned};
 use c10_core::{Device, Result};
-pub use foreign::{adopt, record_raw_stream, record_unknown_streams, wait_on_raw_stream};
+pub use foreign::{
+    adopt, drop_without_waiting, record_raw_stream, record_unknown_streams, wait_on_raw_stream,
+};
 pub(crate) use pool::{Block, Pool};
 pub(crate) use usage::{Access, Usage};
 
@@ -97,6 +99,7 @@ pub fn set_memory_caching(is_on: bool) {
 /// The driver fails. What was not given back stays in the cache.
 #[doc(alias = "emptyCache")]
 pub fn empty_cache() -> Result<()> {
+    foreign::release_deferred();
     pool::PINNED.empty_cache()?;
     Context::started().try_for_each(|context| context.pool.empty_cache())?;
     Context::started().try_for_each(Context::destroy_spares)

@@ -30,7 +30,8 @@ impl Container {
     /// The file cannot be read, or the directory is damaged.
     pub unsafe fn open(path: &Path, is_mapped: bool) -> Result<Option<Self>> {
         // SAFETY: the caller promises that a mapped file does not change.
-        let source = Source::open(path, if is_mapped { unsafe { Access::mapped() } } else { Access::READ })?;
+        let source =
+            Source::open(path, if is_mapped { unsafe { Access::mapped() } } else { Access::READ })?;
         if read_bytes(source.reader_at(0), source.len().min(2))? != b"PK" {
             // This names an empty file, a web page, or a pointer of Git LFS.
             return detect::check_known(&source).map(|()| None);
@@ -49,7 +50,9 @@ impl Container {
     }
 
     fn with<T>(&self, name: &str, read: impl FnOnce(Extent) -> Result<T>) -> Result<T> {
-        let Some(extent) = self.members.get(name) else { bail!(Format, "it has no member {}", Quoted(name)) };
+        let Some(extent) = self.members.get(name) else {
+            bail!(Format, "it has no member {}", Quoted(name))
+        };
         read(extent.clone().without_blank_checksum()).map_err(|error| in_member(error, name))
     }
 

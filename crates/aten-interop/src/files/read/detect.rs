@@ -84,7 +84,7 @@ fn read_zip(source: &Arc<Source>) -> Result<Catalog> {
     };
     let pickle_root = roots("data.pkl").min_by_key(|root| root.len());
     for (member, kind) in [
-        ("archive_format", "a `.pt2` archive of `torch.export`"),
+        ("archive_format", "a `.pt2` program, for `aten run` or the crate aten-export"),
         ("serialized_exported_program.json", "an archive of `torch.export`"),
         (".data/extern_modules", "an archive of `torch.package`"),
         ("model.json", "a TorchScript archive from before PyTorch 1.3"),
@@ -95,7 +95,7 @@ fn read_zip(source: &Arc<Source>) -> Result<Catalog> {
         if roots(member).any(is_outermost) && !has_arrays() {
             bail!(
                 Format,
-                "it is {kind}, which is not read here; in Python, save its `state_dict()`"
+                "it is {kind}, and not read here; for its tensors, save its `state_dict()` in Python"
             );
         }
     }

@@ -6,7 +6,7 @@ use aten_geometry::plan::CopyPlan;
 use aten_nested::{NestedLayout, plan};
 use c10_core::{
     Device, Error, ErrorKind, MemoryFormat, Result, Scalar, ScalarType, Strided, TensorImpl, bail,
-    ensure, list, wrap_dim,
+    list, wrap_dim,
 };
 
 use super::{
@@ -56,16 +56,14 @@ pub(crate) fn cat(tensors: &[TensorImpl], dim: i64) -> Result<TensorImpl> {
     let device = common_device(tensors)?;
     let mut dtype = dtype_of(&tensors[0])?;
     for tensor in tensors {
-        let layout = layout_of(tensor).map_err(mixed(
+        layout_of(tensor).map_err(mixed(
             "some inputs are nested and some dense; nest the dense ones with `Tensor::nested`",
         ))?;
-        let is_outermost = wrap_dim(dim, layout.rank())? == 0;
-        ensure!(
-            is_outermost,
-            Unsupported,
-            "nested tensors join along dimension 0, not {dim}; join the components from `unbind(0)`"
-        );
         dtype = dtype.promote(dtype_of(tensor)?)?;
+    }
+    if let dim @ 1.. = wrap_dim(dim, layout_of(&tensors[0])?.rank())? {
+        let _turn = turn::take(None, tensors)?;
+        return super::components::cat(tensors, dim);
     }
     let _turn = turn::if_staged(None, tensors)?;
     let tensors = list::collect(tensors.iter().map(resolved))?;

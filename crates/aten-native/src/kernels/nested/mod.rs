@@ -1,5 +1,6 @@
 //! The kernels for nested tensors. `aten-nested` does their shape logic.
 
+pub(crate) mod components;
 pub(crate) mod copies;
 pub(crate) mod padding;
 pub(crate) mod views;

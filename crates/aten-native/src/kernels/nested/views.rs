@@ -1,7 +1,7 @@
 //! Views of nested tensors, and nested views of dense ones.
 
 use aten_nested::{NestedLayout, NestedTensorImpl};
-use c10_core::{Int, Result, Strided, SymInt, TensorImpl, bail, ensure, list, wrap_dim};
+use c10_core::{Int, Result, Strided, SymInt, TensorImpl, bail, list, wrap_dim};
 
 use super::{layout_of, repacked};
 use crate::kernels::views::collect;
@@ -96,11 +96,11 @@ pub(crate) fn slice(
 
 pub(crate) fn unbind(tensor: &TensorImpl, dim: i64) -> Result<Vec<TensorImpl>> {
     let layout = layout_of(tensor)?;
-    ensure!(
-        wrap_dim(dim, layout.rank())? == 0,
-        Unsupported,
-        "a nested tensor comes apart along dimension 0, not {dim}; use `select` for the others"
-    );
+    if wrap_dim(dim, layout.rank())? > 0 {
+        return list::collect(
+            (0..layout.size(dim)?).map(|index| view_with(tensor, layout.select(dim, index)?)),
+        );
+    }
     let base = dense_view(tensor, Strided::default())?;
     // A layout's components are valid, and a loop without a way out builds each view in place.
     let mut views = list::with_capacity(layout.count())?;

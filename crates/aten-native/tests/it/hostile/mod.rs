@@ -5,6 +5,7 @@
 mod backend;
 mod calls;
 mod oddities;
+mod overloads;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -59,6 +60,18 @@ fn attempt_all(what: &str, make: impl Fn() -> Tensor) {
 fn no_tensor_makes_an_operator_panic() {
     for (what, make) in oddities() {
         attempt_all(what, make);
+    }
+}
+
+#[test]
+fn no_tensor_makes_an_overload_panic() {
+    for (what, make) in oddities() {
+        for overload in aten_native::registry::all() {
+            let tensor = make();
+            attempt(&|| format!("{} of {what}", overload.name()), &[&tensor], || {
+                overloads::call(overload, &tensor)
+            });
+        }
     }
 }
 

@@ -1,0 +1,8 @@
+//! Programs that PyTorch exported, changed copies of them, and random ones.
+
+mod builder;
+mod damaged;
+mod recorded;
+mod refusals;
+mod rewrites;
+mod support;

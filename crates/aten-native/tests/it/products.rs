@@ -1,0 +1,102 @@
+//! Products, convolutions and attention at sizes that cross the kernels' blocks, beside their definitions.
+
+use aten_native::{Generator, Result, ScalarType, Tensor, functional as F};
+
+fn double(x: &Tensor) -> Result<Tensor> {
+    x.to_dtype(ScalarType::Double)
+}
+
+/// It uses no kernel of products.
+fn by_definition(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    double(a)?.unsqueeze(-1)?.mul(double(b)?.unsqueeze(-3)?)?.sum(-2)
+}
+
+#[track_caller]
+fn assert_close(found: &Tensor, wanted: &Tensor, what: impl std::fmt::Debug) {
+    assert_eq!(found.sizes().unwrap(), wanted.sizes().unwrap(), "{what:?}");
+    assert!(double(found).unwrap().allclose_with(wanted, 1e-4, 1e-3, false).unwrap(), "{what:?}");
+}
+
+#[test]
+fn products_are_right_at_every_edge_and_layout() -> Result<()> {
+    let _seeded = Generator::new(1).enter();
+    for sizes @ [rows, depth, columns] in [
+        [1, 70, 67],
+        [5, 530, 33],
+        [7, 3, 129],
+        [13, 1030, 17],
+        [40, 9, 200],
+        [3, 0, 5],
+        [2, 33, 64],
+    ] {
+        let (a, b, bias) = (
+            Tensor::randn([rows, depth])?,
+            Tensor::randn([depth, columns])?,
+            Tensor::randn([rows, 1])?,
+        );
+        let wanted = by_definition(&a, &b)?;
+        let turned = |x: &Tensor| x.t()?.contiguous()?.t();
+        for (a, b) in [
+            (a.clone(), b.clone()),
+            (a.clone(), turned(&b)?),
+            (turned(&a)?, b.clone()),
+            (double(&a)?, double(&b)?),
+        ] {
+            assert_close(&a.matmul(&b)?, &wanted, sizes);
+        }
+        assert_close(&bias.addmm(&a, &b)?, &wanted.add(&bias)?, sizes);
+    }
+    Ok(())
+}
+
+#[test]
+fn convolutions_are_products_of_their_windows() -> Result<()> {
+    let _seeded = Generator::new(2).enter();
+    for case @ [inputs, outputs, groups, kernel, stride, dilation] in [
+        [3, 70, 1, 3, 2, 1],
+        [66, 5, 1, 3, 1, 2],
+        [6, 10, 2, 2, 1, 1],
+        [85, 85, 85, 3, 2, 1],
+        [7, 9, 1, 1, 1, 1],
+    ] {
+        let (x, weight) = (
+            Tensor::randn([2, inputs, 6, 7])?,
+            Tensor::randn([outputs, inputs / groups, kernel, kernel])?,
+        );
+        let found = F::conv2d_with(&x, &weight, None, [stride], [kernel / 2], [dilation], groups)?;
+        let windows = F::unfold(&x, [kernel], [dilation], [kernel / 2], [stride])?
+            .unflatten(1, [groups, -1])?;
+        let wanted = by_definition(&weight.view([groups, outputs / groups, -1])?, &windows)?;
+        assert_close(&found, &wanted.reshape(found.sizes()?)?, case);
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_is_right_across_blocks_of_queries() -> Result<()> {
+    let _seeded = Generator::new(3).enter();
+    for case @ (queries, keys, is_causal) in [(1, 70, false), (101, 101, true), (100, 19, false)] {
+        let [query, key, value] =
+            [queries, keys, keys].map(|length| Tensor::randn([1, 2, length, 5]).unwrap());
+        let mask =
+            Tensor::rand([queries, keys])?.gt(0.2)?.logical_or(Tensor::eye(queries, keys)?)?;
+        let found = F::scaled_dot_product_attention_with(
+            &query,
+            &key,
+            &value,
+            Some(&mask),
+            0.0,
+            is_causal,
+            Some(0.5),
+            false,
+        )?;
+        let seen = if is_causal { mask.tril()? } else { mask };
+        let scores = Tensor::r#where(
+            &seen,
+            by_definition(&query, &key.mt()?)?.mul(0.5)?,
+            f64::NEG_INFINITY,
+        )?;
+        assert_close(&found, &by_definition(&scores.softmax(-1)?, &value)?, case);
+    }
+    Ok(())
+}
