@@ -1,6 +1,6 @@
 """Exports programs with PyTorch, runs each with `COMMAND run`, and compares the results.
 
-    cargo xtask exported check operators --only 'add *pool*' --seed 3
+cargo xtask exported check operators --only 'add *pool*' --seed 3
 """
 
 import argparse
@@ -28,11 +28,19 @@ def main() -> bool:
     logging.disable(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or Path(scratch)
-        models = {name: model for name, model in architectures.MODELS.items() if opinfo.matches(name, args.only)}
+        models = {
+            name: model
+            for name, model in architectures.MODELS.items()
+            if opinfo.matches(name, args.only)
+        }
         suite = {
             "operators": opinfo.cases(args.seed, folder, args.only, args.more_dtypes),
             "architectures": architectures.cases(args.seed, folder, models),
-            "forms": (case for case in forms.cases(args.seed, folder) if opinfo.matches(case.name, args.only)),
+            "forms": (
+                case
+                for case in forms.cases(args.seed, folder)
+                if opinfo.matches(case.name, args.only)
+            ),
         }[args.suite]
         return cases.report(args.command, suite, ["--device", args.device])
 

@@ -45,7 +45,9 @@ def models(folder: Path) -> Iterator[Case]:
     stages = {"hidden_sizes": [4, 8], "depths": [1, 1], "layer_type": "basic", "embedding_size": 4}
     chosen: architectures.Models = {"bert": ("text", TINY), "llama": ("text", TINY)}
     yield from architectures.cases(1, folder, chosen)
-    module = architectures.FirstResult(architectures.small_model("resnet", stages), ["pixel_values"])
+    module = architectures.FirstResult(
+        architectures.small_model("resnet", stages), ["pixel_values"]
+    )
     image = torch.randn(1, 3, 24, 20)
     program = torch.export.export(module.eval(), (image,))
     torch.export.save(program, path := folder / "resnet.pt2")

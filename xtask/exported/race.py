@@ -36,14 +36,19 @@ def median_ms(call: Callable[[], Any], repeat: int) -> float:
     return 1e3 * statistics.median(times)
 
 
-def with_onnxruntime(program: Any, inputs: list[torch.Tensor], threads: int, path: Path) -> Callable[[], Any] | None:
+def with_onnxruntime(
+    program: Any, inputs: list[torch.Tensor], threads: int, path: Path
+) -> Callable[[], Any] | None:
     if any(tensor.dtype == torch.bfloat16 for tensor in [*inputs, *program.state_dict.values()]):
         return None  # It has next to no bfloat16 kernels for the CPU.
     torch.onnx.export(program, (), path, verbose=False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     session = onnxruntime.InferenceSession(path, options)
-    feed = {given.name: tensor.numpy() for given, tensor in zip(session.get_inputs(), inputs)}
+    feed = {
+        given.name: tensor.numpy()
+        for given, tensor in zip(session.get_inputs(), inputs, strict=False)
+    }
     return lambda: session.run(None, feed)
 
 
@@ -58,7 +63,16 @@ def race(name: str, workload: Workload, command: Sequence[str], threads: int, fo
     # Sums of thousands of terms, and deep models, lose more digits than the usual tolerance allows.
     case = cases.Case(name, folder / "program.pt2", [wanted], slack=10.0)
     torch.export.save(program, case.program)
-    calls = dict(zip(PEERS, [lambda: module(*inputs), with_onnxruntime(program, inputs, threads, folder / "model.onnx")]))
+    calls = dict(
+        zip(
+            PEERS,
+            [
+                lambda: module(*inputs),
+                with_onnxruntime(program, inputs, threads, folder / "model.onnx"),
+            ],
+            strict=False,
+        )
+    )
     repeat = min(200, max(3, round(300 / median_ms(lambda: module(*inputs), 1))))
     times: dict[str, list[float]] = {}
     for _ in range(ROUNDS):
@@ -67,21 +81,30 @@ def race(name: str, workload: Workload, command: Sequence[str], threads: int, fo
                 times.setdefault(peer, []).append(median_ms(call, repeat))
                 time.sleep(0.25)  # Its threads spin for a while.
         if command:
-            fault, printed = cases.run(command, case, ["--threads", str(threads), "--repeat", str(repeat)])
+            fault, printed = cases.run(
+                command, case, ["--threads", str(threads), "--repeat", str(repeat)]
+            )
             if fault:
                 raise SystemExit(f"{name}: {fault}")
             times.setdefault("ours", []).append(json.loads(printed.splitlines()[-1])["median_ms"])
     return {contestant: statistics.median(rounds) for contestant, rounds in times.items()}
 
 
-def race_all(workloads: dict[str, Workload], command: Sequence[str], threads: int) -> dict[str, Row]:
+def race_all(
+    workloads: dict[str, Workload], command: Sequence[str], threads: int
+) -> dict[str, Row]:
     logging.disable(logging.CRITICAL)
     table = {}
     for name, workload in workloads.items():
         with tempfile.TemporaryDirectory() as folder:
             row = table[name] = race(name, workload, command, threads, Path(folder))
         row["best peer"] = min(row[peer] for peer in PEERS if peer in row)
-        print(f"{name:22}", *(f"{contestant} {ms:8.2f} ms" for contestant, ms in row.items()), sep="  ", flush=True)
+        print(
+            f"{name:22}",
+            *(f"{contestant} {ms:8.2f} ms" for contestant, ms in row.items()),
+            sep="  ",
+            flush=True,
+        )
     return table
 
 
@@ -91,11 +114,16 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("command", nargs="*")
     args = parser.parse_args()
-    chosen = {name: make for name, make in WORKLOADS.items() if any(fnmatchcase(name, p) for p in args.only.split())}
+    chosen = {
+        name: make
+        for name, make in WORKLOADS.items()
+        if any(fnmatchcase(name, p) for p in args.only.split())
+    }
     rows = race_all(chosen, args.command, args.threads).values()
     for contestant in ["pytorch", *["ours"] * bool(args.command)]:
         ratios = [row[contestant] / row["best peer"] for row in rows]
-        print(f"{contestant} / best peer: mean {statistics.geometric_mean(ratios):.2f}, worst {max(ratios):.2f}")
+        mean, worst = statistics.geometric_mean(ratios), max(ratios)
+        print(f"{contestant} / best peer: mean {mean:.2f}, worst {worst:.2f}")
 
 
 if __name__ == "__main__":

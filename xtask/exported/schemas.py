@@ -16,7 +16,10 @@ Schema = Any
 
 
 def declared() -> list[str]:
-    rows = (re.findall(r'^    "([\w.\s]+)"', path.read_text(), re.MULTILINE) for path in SOURCE.glob("families/*.rs"))
+    rows = (
+        re.findall(r'^    "([\w.\s]+)"', path.read_text(), re.MULTILINE)
+        for path in SOURCE.glob("families/*.rs")
+    )
     return sorted(name for file in rows for row in file for name in row.split())
 
 
@@ -37,10 +40,15 @@ def forms(schema: Schema) -> Iterator[tuple[str, Schema]]:
     name = schema.name.removeprefix("aten::")
     is_view = any(result.alias_info and not result.alias_info.is_write for result in schema.returns)
     in_place = f"__i{name[2:]}" if name.startswith("__") else f"{name}_"
-    candidates = [("in-place view" if is_view and "dropout" not in name else "in-place", it) for it in overloads(in_place)]
+    candidates = [
+        ("in-place view" if is_view and "dropout" not in name else "in-place", it)
+        for it in overloads(in_place)
+    ]
     candidates += [("copy", it) for it in overloads(f"{name}_copy") if is_view]
     for label, other in candidates:
-        if inputs(other) == inputs(schema) and not any(argument.is_out for argument in other.arguments):
+        if inputs(other) == inputs(schema) and not any(
+            argument.is_out for argument in other.arguments
+        ):
             yield label, other
     for other in overloads(name):
         outs = [str(argument.real_type) for argument in other.arguments if argument.is_out]

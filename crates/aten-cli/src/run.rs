@@ -17,7 +17,8 @@ pub struct Options {
     /// A file with a tensor for each of the program's inputs. Without it, the archive's samples.
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
-    /// Save the results here as 0, 1, …, in the format of the extension. Without it they are printed.
+    /// Save the results here as 0, 1, …, in the format of the extension. Without it they are
+    /// printed.
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// How many threads to use. Without it, one for each CPU.
@@ -78,7 +79,13 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let mut named = results.into_iter().enumerate().map(|(index, it)| (index.to_string(), it));
     match &options.out {
         Some(path) => aten_interop::save(path, named)?,
-        None => named.try_for_each(|(name, tensor)| writeln!(out, "{name}: {}", tensor.to_string().replace('\n', &format!("\n{:1$}", "", name.len() + 2))))?,
+        None => named.try_for_each(|(name, tensor)| {
+            writeln!(
+                out,
+                "{name}: {}",
+                tensor.to_string().replace('\n', &format!("\n{:1$}", "", name.len() + 2))
+            )
+        })?,
     }
 
     let mut times = Vec::new();
@@ -120,7 +127,8 @@ fn read_inputs(program: &Program, path: &Path) -> Result<Vec<(String, Tensor)>> 
         };
         tensors.insert(port.name().to_owned(), number);
     }
-    // A file may hold more, such as labels. If an input is missing, a stray name is the likely cause.
+    // A file may hold more, such as labels. If an input is missing, a stray name is the likely
+    // cause.
     if program.inputs().iter().all(|port| tensors.contains_key(port.name())) {
         tensors.retain(|name, _| program.inputs().iter().any(|port| port.name() == name));
     }

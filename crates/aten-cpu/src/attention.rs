@@ -1,4 +1,5 @@
-//! Scaled dot-product attention, a block of queries at a time, so that its scores stay in the cache.
+//! Scaled dot-product attention, a block of queries at a time, so that its scores stay in the
+//! cache.
 
 use crate::matmul::block::{self, Scratch};
 use crate::matmul::{
@@ -38,8 +39,8 @@ pub struct Attention<T> {
 }
 
 impl<T: Real> Attention<T> {
-    /// Fills `out`, which is `[batch, query, head, feature]`, from each `head(index)`. A query that may
-    /// see no key gets zeros.
+    /// Fills `out`, which is `[batch, query, head, feature]`, from each `head(index)`. A query that
+    /// may see no key gets zeros.
     ///
     /// # Panics
     /// The heads differ in their sizes, or do not fill `out`.
@@ -54,7 +55,8 @@ impl<T: Real> Attention<T> {
             (out.len() / (queries * width), queries.div_ceil(step), self.heads * width);
         let threads =
             threads_for(out.len().saturating_mul(4 * keys) / PRODUCTS_PER_OPERATION.min(queries));
-        // Each task packs the keys, so a head is shared only if there are few. Its parts take blocks in turn.
+        // Each task packs the keys, so a head is shared only if there are few. Its parts take
+        // blocks in turn.
         let parts =
             if count >= 4 * threads || count % threads == 0 { 1 } else { blocks.min(threads) };
         // SAFETY: the tasks cover every query of every head.
@@ -122,7 +124,8 @@ impl<T: Real> Attention<T> {
                     let weights = Left::of(Matrix::new(scores, [rows.len(), seen], [room, 1]));
                     let first = out.at((index / self.heads * queries + rows.start) * stride
                         + index % self.heads * width);
-                    // SAFETY: these rows of this head are inside `out`, and no other task has any of them.
+                    // SAFETY: these rows of this head are inside `out`, and no other task has any
+                    // of them.
                     unsafe {
                         block::write(
                             &Product::of(weights, values),

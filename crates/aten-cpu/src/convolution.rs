@@ -33,8 +33,8 @@ pub struct Ending<'a, T> {
 }
 
 impl Convolution {
-    /// Fills `out` from `src`. Both are `[image, position, channel]`, and `src` has its padding. Each
-    /// group's weights are a packed `[taps × inputs, outputs]`.
+    /// Fills `out` from `src`. Both are `[image, position, channel]`, and `src` has its padding.
+    /// Each group's weights are a packed `[taps × inputs, outputs]`.
     ///
     /// # Errors
     /// Memory runs out.
@@ -74,8 +74,8 @@ impl Convolution {
         Ok(())
     }
 
-    /// Like [`run`](Self::run), for one input and one output in each group, where a matrix product has
-    /// nothing to reuse. The weights are `[tap, channel]`.
+    /// Like [`run`](Self::run), for one input and one output in each group, where a matrix product
+    /// has nothing to reuse. The weights are `[tap, channel]`.
     ///
     /// # Errors
     /// Memory runs out.
@@ -122,7 +122,8 @@ impl Convolution {
     }
 
     /// The transposed convolution, on `[image, channel, position]` data: `src` has a value for each
-    /// position, and `out` is what the window slides over. The weights are `[groups × inputs, taps, outputs]`.
+    /// position, and `out` is what the window slides over. The weights are `[groups × inputs, taps,
+    /// outputs]`.
     pub fn run_transposed<T: Lane>(&self, [src, weights, bias]: [&[T]; 3], out: &mut Fresh<'_, T>) {
         let Self { window, groups, inputs, outputs } = *self;
         let (taps, positions, plane) = (window.taps(), window.outputs(), window.inputs());
@@ -171,7 +172,8 @@ impl Convolution {
     }
 }
 
-/// Writes the channels of one position from `first` on, `N` at a time, and returns where it stopped.
+/// Writes the channels of one position from `first` on, `N` at a time, and returns where it
+/// stopped.
 #[inline(always)]
 fn weigh<T: Lane, const N: usize>(
     mut first: usize,

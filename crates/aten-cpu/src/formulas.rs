@@ -31,7 +31,8 @@ pub fn signed_like<T: Ordered>(rest: T, divisor: T) -> T {
     }
 }
 
-/// As Python divides: the result agrees with the remainder even where `a / b` rounds to a whole number.
+/// As Python divides: the result agrees with the remainder even where `a / b` rounds to a whole
+/// number.
 pub fn floor_div<T: Real>(a: T, b: T) -> T {
     let rest = a % b;
     let quotient = (a - rest) / b - truth(rest != T::ZERO && (rest < T::ZERO) != (b < T::ZERO));

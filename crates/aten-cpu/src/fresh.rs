@@ -66,7 +66,8 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
             for index in range {
                 let (first, len) =
                     (shared.at(index * width).cast::<T>(), width.min(len - index * width));
-                // SAFETY: each index is given once, and its chunk is inside the slice and initialised.
+                // SAFETY: each index is given once, and its chunk is inside the slice and
+                // initialised.
                 let chunk = unsafe {
                     if !is_written {
                         first.write_bytes(0, len);

@@ -6,8 +6,8 @@ use bytemuck::Pod;
 
 use crate::Fresh;
 
-/// Fills `out` with `src[outer, indices[outer, number, inner], inner]`, where `src` has `size` in the
-/// middle and `indices` has `count`. It returns whether they were all in range.
+/// Fills `out` with `src[outer, indices[outer, number, inner], inner]`, where `src` has `size` in
+/// the middle and `indices` has `count`. It returns whether they were all in range.
 pub fn gather<T: Pod + Send + Sync>(
     src: &[T],
     indices: &[i64],

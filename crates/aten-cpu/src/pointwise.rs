@@ -1,8 +1,8 @@
 //! Runs a small program of [`Function`]s over operands of any dtype and strides.
 //!
-//! A tile of each operand is loaded into the computing type, or used where it lies if it is dense and
-//! of that type. The steps then run over those few kilobytes. So the code grows with functions times
-//! computing types, and not also with dtypes and layouts.
+//! A tile of each operand is loaded into the computing type, or used where it lies if it is dense
+//! and of that type. The steps then run over those few kilobytes. So the code grows with functions
+//! times computing types, and not also with dtypes and layouts.
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -53,8 +53,8 @@ pub fn is_defined(function: Function, lane: ScalarType) -> bool {
 /// Computes `program` in `lane`, and writes its last register. It runs no user code.
 ///
 /// # Safety
-/// As for [`raw`](crate::copy::raw), except that a source may be at the very positions of the destination,
-/// and then has its `start`.
+/// As for [`raw`](crate::copy::raw), except that a source may be at the very positions of the
+/// destination, and then has its `start`.
 ///
 /// # Errors
 /// A function is not [defined](is_defined), a dtype has no casts, or the program is not sound.
@@ -142,7 +142,8 @@ unsafe fn run_in<T: Lane>(
     } else {
         count.div_ceil(4 * threads).next_multiple_of(LONGEST_TILE)
     };
-    // SAFETY: the caller vouches for the plan's positions, and the ranges share none of the destination's.
+    // SAFETY: the caller vouches for the plan's positions, and the ranges share none of the
+    // destination's.
     for_each_range(threads, count, grain, &|range| unsafe { job.run(range) });
     Ok(())
 }
@@ -160,7 +161,8 @@ impl<T: Lane> Job<'_, T> {
                 / size_of::<T>(),
         );
         let scratch = scratch.as_mut_ptr().cast::<MaybeUninit<T>>();
-        // SAFETY: each register has its own part of the scratch, and only one slice of it lives at a time.
+        // SAFETY: each register has its own part of the scratch, and only one slice of it lives at
+        // a time.
         let tile_of = |register: usize, part: Range<usize>| unsafe {
             std::slice::from_raw_parts_mut(scratch.add(register * room + part.start), part.len())
         };
@@ -191,8 +193,9 @@ impl<T: Lane> Job<'_, T> {
                 (start == elements.start, self.is_direct && runs.len() == 1);
             for (index, register) in registers.iter().enumerate() {
                 let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
-                // SAFETY: the plan's positions are valid. A step reads `len` values that earlier ones have
-                // found or written, and the destination is written directly only if no source is there.
+                // SAFETY: the plan's positions are valid. A step reads `len` values that earlier
+                // ones have found or written, and the destination is written directly only if no
+                // source is there.
                 unsafe {
                     match *register {
                         Register::Number(number) if is_first => {
@@ -244,7 +247,8 @@ impl<T: Lane> Job<'_, T> {
                 values[index] = found;
             }
             for (run, (part, ..)) in runs.iter().enumerate().filter(|_| !is_direct) {
-                // SAFETY: the last step has written its tile, and these positions are this thread's.
+                // SAFETY: the last step has written its tile, and these positions are this
+                // thread's.
                 unsafe {
                     let result = std::slice::from_raw_parts(
                         values[registers.len() - 1].add(part.start),

@@ -86,8 +86,9 @@ pub fn places_of_largest<T: Ordered>(window: &Window, src: &[T], out: &mut Fresh
     );
 }
 
-/// Gives each `out[outer, index, inner]` the sum of the `src[outer, place, inner]` of `taps[index]`, by
-/// their weights. Average pooling and interpolation are this, once for each dimension.
+/// Gives each `out[outer, index, inner]` the sum of the `src[outer, place, inner]` of
+/// `taps[index]`, by their weights. Average pooling and interpolation are this, once for each
+/// dimension.
 pub fn weighted<T: Real>(
     src: &[T],
     [size, inner]: [usize; 2],

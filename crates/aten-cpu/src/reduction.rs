@@ -1,7 +1,7 @@
 //! Joins the values along the middle dimension of dense `[outer, size, inner]` data.
 //!
-//! Values are joined in stages of fixed lengths. So a long sum loses few digits, and the result does
-//! not depend on the number of threads.
+//! Values are joined in stages of fixed lengths. So a long sum loses few digits, and the result
+//! does not depend on the number of threads.
 
 use crate::formulas::log_add_exp;
 use crate::vector::{fold, vectorized};
@@ -143,7 +143,8 @@ fn reduce_columns<T: Lane>(
                             true => out.fill(join.neutral(T::ZERO)),
                             false => out.copy_from_slice(row(rows.start)),
                         }
-                        // Eight rows are joined in pairs first, which keeps digits and saves stores.
+                        // Eight rows are joined in pairs first, which keeps digits and saves
+                        // stores.
                         let singles = rows.end - rows.len().saturating_sub(1) % 8..rows.end;
                         for first in (rows.start + 1..singles.start).step_by(8) {
                             let (rows, out) = (

@@ -88,8 +88,8 @@ pub fn moments<T: Real>(src: &[T], width: usize, out: &mut Fresh<'_, T>) {
     );
 }
 
-/// Gives each row a mean of 0, if it `is_centered`, and a mean square of 1. Then it applies a weight
-/// and a bias for each column, unless that slice is empty.
+/// Gives each row a mean of 0, if it `is_centered`, and a mean square of 1. Then it applies a
+/// weight and a bias for each column, unless that slice is empty.
 pub fn normalize<T: Real>(
     (src, width): (&[T], usize),
     [weight, bias]: [&[T]; 2],

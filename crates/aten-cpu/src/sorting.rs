@@ -1,5 +1,5 @@
-//! Kernels that find places in each row of a dense matrix, by the order of its values. `width` is the
-//! length of an input row.
+//! Kernels that find places in each row of a dense matrix, by the order of its values. `width` is
+//! the length of an input row.
 
 use crate::reduction::{Largest, Smallest, of_row};
 use crate::vector::vectorized;
@@ -103,7 +103,8 @@ pub fn running_extreme<T: Ordered>(
     );
 }
 
-/// For each of `values`, how many of its row of `sorted` are below it, or with `right` not above it.
+/// For each of `values`, how many of its row of `sorted` are below it, or with `right` not above
+/// it.
 pub fn search<T: Ordered>(
     (sorted, width): (&[T], usize),
     (values, count): (&[T], usize),

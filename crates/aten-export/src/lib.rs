@@ -10,9 +10,9 @@
 //! # Ok::<(), aten_export::Error>(())
 //! ```
 //!
-//! A [`Program`] is `Send + Sync`, and serves many threads from one copy of its weights. One that writes
-//! its buffers keeps them in a [`State`]. [`describe`] lists what is in an archive, also if we lack some
-//! of its operators. Nothing in an archive is executed as Python.
+//! A [`Program`] is `Send + Sync`, and serves many threads from one copy of its weights. One that
+//! writes its buffers keeps them in a [`State`]. [`describe`] lists what is in an archive, also if
+//! we lack some of its operators. Nothing in an archive is executed as Python.
 //!
 //! # Limits
 //!

@@ -18,7 +18,8 @@ pub fn broadcast_sizes<'a>(operands: impl IntoIterator<Item = &'a [i64]>) -> Res
     operands.try_fold(first, |common: Sizes, sizes| view::broadcast_sizes(&common, sizes))
 }
 
-/// A dense layout whose dimensions are ordered as those of `operands`, of which earlier ones count more.
+/// A dense layout whose dimensions are ordered as those of `operands`, of which earlier ones count
+/// more.
 ///
 /// # Errors
 /// They do not broadcast, or the result is too large.

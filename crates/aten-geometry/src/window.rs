@@ -28,7 +28,8 @@ pub struct Slide {
 impl Slide {
     const NONE: Self = Self { input: 1, output: 1, kernel: 1, stride: 1, padding: 0, dilation: 1 };
 
-    /// From `[kernel, stride, padding, dilation]`. With `ceil`, the last window may overhang the padding.
+    /// From `[kernel, stride, padding, dilation]`. With `ceil`, the last window may overhang the
+    /// padding.
     ///
     /// # Errors
     /// A number is out of range, or the window is larger than the padded input.
@@ -55,7 +56,8 @@ impl Slide {
         Ok(Self { input, output, kernel, stride, padding, dilation })
     }
 
-    /// The settings of each of `count` dimensions, from lists that have one for each or one for all.
+    /// The settings of each of `count` dimensions, from lists that have one for each or one for
+    /// all.
     ///
     /// # Errors
     /// A list has another length.
@@ -167,7 +169,8 @@ impl Window {
         self.padded_sizes().iter().product()
     }
 
-    /// Gives the place of the window's first element in the padded plane, for each position in turn.
+    /// Gives the place of the window's first element in the padded plane, for each position in
+    /// turn.
     #[inline]
     pub fn for_each_start(&self, mut visit: impl FnMut(usize)) {
         let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
@@ -192,7 +195,8 @@ impl Window {
         if self.0[2].dilation == 1 { self.0[2].kernel } else { 1 }
     }
 
-    /// Gives each run of the `positions` at which `tap` is inside the input, with its first place there.
+    /// Gives each run of the `positions` at which `tap` is inside the input, with its first place
+    /// there.
     #[inline(always)]
     pub fn for_each_run(
         &self,

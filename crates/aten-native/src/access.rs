@@ -1,4 +1,5 @@
-//! What a kernel asks of a tensor: its dtype, where its data is, and which part of a storage that is.
+//! What a kernel asks of a tensor: its dtype, where its data is, and which part of a storage that
+//! is.
 
 use c10_core::{Device, Region, Result, ScalarType, Storage, Strided, TensorImpl, bail, ensure};
 

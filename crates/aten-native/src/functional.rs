@@ -1,7 +1,7 @@
 //! What PyTorch keeps in `torch.nn.functional`: layers without their parameters.
 //!
-//! `NAME_with` takes the arguments that `NAME` leaves at PyTorch's defaults. A list such as a stride
-//! has a value for each dimension, or one for all.
+//! `NAME_with` takes the arguments that `NAME` leaves at PyTorch's defaults. A list such as a
+//! stride has a value for each dimension, or one for all.
 //!
 //! ```
 //! use aten_native::{Tensor, functional as F};

@@ -6,10 +6,11 @@ use aten_cpu::random::Stream;
 use c10_core::fork::{BriefLock, PerProcess};
 use c10_core::modes::{self, ModeGuard};
 
-/// A stream of random numbers, which for a seed are those of PyTorch's CPU generator, on any device.
+/// A stream of random numbers, which for a seed are those of PyTorch's CPU generator, on any
+/// device.
 ///
-/// Operators draw from the generator that their thread [entered](Self::enter) last, or else from the
-/// process's, which [`manual_seed`] sets. A clone shares the stream. It is not for secrets.
+/// Operators draw from the generator that their thread [entered](Self::enter) last, or else from
+/// the process's, which [`manual_seed`] sets. A clone shares the stream. It is not for secrets.
 ///
 /// ```
 /// use aten_native::{Generator, Tensor};

@@ -11,10 +11,10 @@
 //!
 //! # A back end in another crate
 //!
-//! Give your device type an allocator with [`set_allocator`](crate::set_allocator), and register one kernel:
-//! [`COPY_`], for your key, such as `PrivateUse1`. It gets tensors of any layout and dtype, either
-//! of which may be on the CPU. Every other operator then works through those two, and any can be
-//! given a faster kernel. The example `backend` shows how.
+//! Give your device type an allocator with [`set_allocator`](crate::set_allocator), and register
+//! one kernel: [`COPY_`], for your key, such as `PrivateUse1`. It gets tensors of any layout and
+//! dtype, either of which may be on the CPU. Every other operator then works through those two, and
+//! any can be given a faster kernel. The example `backend` shows how.
 
 use aten_geometry::view;
 pub use c10_core::DETACH;
@@ -31,7 +31,8 @@ use crate::kernels::resize::become_view;
 use crate::kernels::views::{squeezed, view_by, views_of};
 use crate::kernels::{compare, copies, factories, index, resize, views};
 
-/// Each row is an operator, the `Tensor` method that calls it, and its kernel for each functionality.
+/// Each row is an operator, the `Tensor` method that calls it, and its kernel for each
+/// functionality.
 macro_rules! operators {
     ($(
         $constant:ident $name:literal for $method:ident $signature:tt -> $output:ty {

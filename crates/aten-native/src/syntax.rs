@@ -136,8 +136,8 @@ subscripts!(tuples (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B
 
 /// # Indexing
 impl Tensor {
-    /// The view that Python writes as `x[0, 1:, :-1]`. An integer drops its dimension, and a negative
-    /// one counts from the end. [`index`](Self::index) takes tensors.
+    /// The view that Python writes as `x[0, 1:, :-1]`. An integer drops its dimension, and a
+    /// negative one counts from the end. [`index`](Self::index) takes tensors.
     ///
     /// ```
     /// # use aten_native::Tensor;

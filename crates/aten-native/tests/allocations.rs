@@ -1,4 +1,5 @@
-//! Counts allocations and makes them fail, with a global allocator that the other tests should not have.
+//! Counts allocations and makes them fail, with a global allocator that the other tests should not
+//! have.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;

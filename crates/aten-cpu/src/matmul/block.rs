@@ -54,7 +54,8 @@ impl Scratch {
         let ([depth, columns], panel) = (matrix.sizes, T::kernels().panel);
         let (whole, rest) = (columns / panel, columns % panel);
         let room = self.room::<T>(columns.next_multiple_of(panel) * depth);
-        // What lies beside the last columns is multiplied too, and a subnormal number there would be slow.
+        // What lies beside the last columns is multiplied too, and a subnormal number there would
+        // be slow.
         room[whole * panel * depth..].fill(T::ZERO);
         let [down, across] = matrix.strides;
         for (first, count, width) in
@@ -229,7 +230,8 @@ pub(crate) unsafe fn write<T: Lane>(
                             right.wrapping_add(512)
                         },
                     };
-                    // SAFETY: the assertions above cover what the tile reads, and the caller what it writes.
+                    // SAFETY: the assertions above cover what the tile reads, and the caller what
+                    // it writes.
                     unsafe { multiply(&tile, height) };
                 }
                 let Some(activate) = activation.filter(|_| is_last) else { continue };
@@ -237,7 +239,8 @@ pub(crate) unsafe fn write<T: Lane>(
                     (row..row + height).map(|row| out.wrapping_add(row * stride + strip.start))
                 {
                     let mut results = [MaybeUninit::uninit(); STRIP];
-                    // SAFETY: the tiles have just written these elements, and `activate` fills its slice.
+                    // SAFETY: the tiles have just written these elements, and `activate` fills its
+                    // slice.
                     unsafe {
                         activate(
                             &mut results[..strip.len()],
@@ -272,7 +275,7 @@ fn panels_of<T: Lane>(
         Right::Plain(matrix) => {
             let block = matrix.rows(depth).columns(strip.clone());
             let is_near = rows <= FEW_ROWS || block.strides[0] <= width;
-            match block.strides[1] == 1 && strip.len() % kernels.lanes == 0 && is_near {
+            match block.strides[1] == 1 && strip.len().is_multiple_of(kernels.lanes) && is_near {
                 true => Panels {
                     kind: 0,
                     first: block.data.as_ptr().cast(),

@@ -163,8 +163,8 @@ impl<T> Elements<'_, T> {
 pub enum Right<'a, T> {
     /// With any strides. It is packed a block at a time.
     Plain(Matrix<'a, T>),
-    /// `[panel, depth, column]`, with [`panel_width`] columns in each panel, and this depth. The last
-    /// panel is filled up with anything.
+    /// `[panel, depth, column]`, with [`panel_width`] columns in each panel, and this depth. The
+    /// last panel is filled up with anything.
     Packed(Elements<'a, T>, usize),
 }
 

@@ -38,7 +38,7 @@ impl Partition {
         let (mut bands, mut width) = (rows.div_ceil(tallest), STRIP);
         let tasks =
             |bands: usize, width: usize| count.saturating_mul(bands * columns.div_ceil(width));
-        let is_even = |tasks: usize| tasks >= 8 * threads || tasks % threads == 0;
+        let is_even = |tasks: usize| tasks >= 8 * threads || tasks.is_multiple_of(threads);
         while !is_even(tasks(bands, width)) {
             match (
                 rows / (bands + 1) >= lowest && rows > columns,
@@ -54,8 +54,8 @@ impl Partition {
     }
 }
 
-/// Fills each matrix of `sizes` in `out` with `product` of its number. `groups` of them lie side by side
-/// in the same rows.
+/// Fills each matrix of `sizes` in `out` with `product` of its number. `groups` of them lie side by
+/// side in the same rows.
 ///
 /// # Panics
 /// A product has other sizes, or the matrices do not fill `out`.

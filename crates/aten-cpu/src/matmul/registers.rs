@@ -11,8 +11,8 @@ use crate::vector::vectorized;
 
 /// A register of elements.
 ///
-/// Each method needs the CPU to have the instruction set, and a pointer to have the elements that it
-/// names, aligned or not.
+/// Each method needs the CPU to have the instruction set, and a pointer to have the elements that
+/// it names, aligned or not.
 pub(super) trait Register: Copy {
     type Element: Lane;
     const LANES: usize;
@@ -134,10 +134,12 @@ impl<T: Lane> Register for Portable<T> {
     }
 
     unsafe fn enter<S: Stored<T>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, T>) {
-        // SAFETY: the caller vouches for the tile.
         let run = {
             #[inline(always)]
-            || unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
+            || {
+                // SAFETY: the caller vouches for the tile.
+                unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
+            }
         };
         if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } {
             vectorized(run)
@@ -171,7 +173,8 @@ macro_rules! register {
 
             #[target_feature(enable = $features)]
             unsafe fn enter<S: Stored<f32>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, f32>) {
-                // SAFETY: the caller vouches for the tile, and this function has the instruction set.
+                // SAFETY: the caller vouches for the tile, and this function has the instruction
+                // set.
                 unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
             }
         }

@@ -62,7 +62,8 @@ stored! {
 }
 
 /// # Safety
-/// The CPU has the instruction set. `tile` has `HEIGHT` rows, and `columns` need just `ACROSS` registers.
+/// The CPU has the instruction set. `tile` has `HEIGHT` rows, and `columns` need just `ACROSS`
+/// registers.
 #[inline(always)]
 pub(super) unsafe fn multiply<
     R: Register,

@@ -25,7 +25,8 @@ static REQUESTED: AtomicUsize = AtomicUsize::new(0);
 /// Sets how many threads a large operator may use, the calling one included, up to 1024.
 /// 0 restores the default, which is one for each CPU that the process may use.
 ///
-/// The threads are the library's own. They stay alert for half a millisecond after a call, and then sleep.
+/// The threads are the library's own. They stay alert for half a millisecond after a call, and then
+/// sleep.
 pub fn set_num_threads(threads: usize) {
     REQUESTED.store(threads.min(MAX_THREADS), Ordering::Relaxed);
 }

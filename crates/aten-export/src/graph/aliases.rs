@@ -125,7 +125,8 @@ impl Aliases {
         }
     }
 
-    /// Whether some node may write this slot's memory. A slot that is newer than the analysis is not.
+    /// Whether some node may write this slot's memory. A slot that is newer than the analysis is
+    /// not.
     pub fn is_written(&self, slot: Slot) -> bool {
         self.parents.get(slot).is_some_and(|&class| self.is_written[class])
     }
@@ -135,8 +136,8 @@ impl Aliases {
         self.parents.get(slot).is_some_and(|&class| self.is_returned[class])
     }
 
-    /// Whether results depend on its strides: through `as_strided`, or since a write shows whether a
-    /// `reshape` has copied.
+    /// Whether results depend on its strides: through `as_strided`, or since a write shows whether
+    /// a `reshape` has copied.
     pub fn needs_strides(&self, slot: Slot) -> bool {
         self.is_written(slot) || self.parents.get(slot).is_some_and(|&class| self.is_strided[class])
     }

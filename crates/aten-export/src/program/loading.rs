@@ -183,7 +183,8 @@ impl LoadOptions {
     }
 }
 
-/// A decomposed graph returns the new values of what it would have written. This makes it write them.
+/// A decomposed graph returns the new values of what it would have written. This makes it write
+/// them.
 fn write_back(model: &Model, graph: &mut Graph) -> Result<()> {
     let specs = &model.graph_module.signature;
     ensure!(

@@ -27,7 +27,8 @@ pub struct Program {
     /// It takes the caller's inputs, and then the buffers.
     graph: Graph,
     slots: usize,
-    /// The stored tensors that the graph writes, as they start. The address tells our states from others.
+    /// The stored tensors that the graph writes, as they start. The address tells our states from
+    /// others.
     buffers: Arc<[Tensor]>,
     /// The ids of the storages of the other stored tensors.
     constants: HashSet<usize>,
@@ -50,7 +51,8 @@ impl Program {
         LoadOptions::new().load(path)
     }
 
-    /// Like [`load`](Self::load), but leaves in a mapping of the file the weights that are used as they are.
+    /// Like [`load`](Self::load), but leaves in a mapping of the file the weights that are used as
+    /// they are.
     ///
     /// # Safety
     /// Nobody, in this process or another, writes to or truncates the file while the program lives.
@@ -84,11 +86,12 @@ impl Program {
     /// Runs it on inputs by name, and gives its results, flattened in order.
     ///
     /// A result that is a number becomes a tensor without dimensions, and `None` is left out. As in
-    /// PyTorch, a program may write its inputs. Its buffers start as they were saved, in every call.
+    /// PyTorch, a program may write its inputs. Its buffers start as they were saved, in every
+    /// call.
     ///
     /// # Errors
-    /// An input is missing, unknown, of another dtype, or breaks the program's constraints on sizes.
-    /// Or an operator fails, as for an index out of range; the message then names the node.
+    /// An input is missing, unknown, of another dtype, or breaks the program's constraints on
+    /// sizes. Or an operator fails, as for an index out of range; the message then names the node.
     pub fn run<N: AsRef<str>, T: Borrow<Tensor>>(
         &self,
         inputs: impl IntoIterator<Item = (N, T)>,
@@ -156,7 +159,8 @@ impl Program {
         let result = |datum| match datum {
             Datum::None => None,
             Datum::Number(number) => Some(Tensor::full([], number, number.dtype(), Device::CPU)),
-            // The caller must not see a result change in the next run, nor reach the shared weights.
+            // The caller must not see a result change in the next run, nor reach the shared
+            // weights.
             Datum::Tensor(it) if is_ours(&it) => Some(it.deep_clone()),
             Datum::Tensor(tensor) => Some(Ok(tensor)),
         };

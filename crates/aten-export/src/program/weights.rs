@@ -28,11 +28,11 @@ pub(super) fn copies(tensors: &[Tensor], device: Device) -> Result<Vec<Tensor>> 
     let mut storages = HashMap::<_, Storage>::new();
     let copy = |tensor: &Tensor| {
         let id = tensor.storage()?.id();
-        if !storages.contains_key(&id) {
+        if let std::collections::hash_map::Entry::Vacant(e) = storages.entry(id) {
             let bytes = bytes_of(tensor)?;
             let copy =
                 if bytes.device() == device { bytes.deep_clone() } else { bytes.to_device(device) };
-            storages.insert(id, copy?.storage()?.clone());
+            e.insert(copy?.storage()?.clone());
         }
         moved_to(tensor, storages[&id].clone())
     };

@@ -224,7 +224,8 @@ impl Packer<'_> {
         );
         let mut run = self.start(index, &node.arguments[0])?;
         let is_batched = self.metas[run.output].as_ref()?.sizes.len() as i64 == kernel.dim();
-        // The plain operator has a product that needs no change of layout, and the caller's would undo ours.
+        // The plain operator has a product that needs no change of layout, and the caller's would
+        // undo ours.
         if kernel.sizes().ok()?.iter().skip(2).all(|&it| it == 1)
             && self.aliases.is_returned(run.output)
         {
@@ -241,7 +242,8 @@ impl Packer<'_> {
     }
 }
 
-/// The weight and the bias that also do what `node` does, if that is a batch norm of `slot` in evaluation.
+/// The weight and the bias that also do what `node` does, if that is a batch norm of `slot` in
+/// evaluation.
 fn with_norm(
     node: &Node,
     slot: Slot,

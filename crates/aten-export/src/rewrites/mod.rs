@@ -40,7 +40,8 @@ fn replace<'a>(items: impl IntoIterator<Item = &'a mut Item>, replacements: &Has
     }
 }
 
-/// Visits the nodes in order. One for which `results` gives items is dropped, and those stand for its outputs.
+/// Visits the nodes in order. One for which `results` gives items is dropped, and those stand for
+/// its outputs.
 fn sweep(
     graph: &mut Graph,
     mut replacements: HashMap<Slot, Item>,
@@ -60,7 +61,8 @@ pub(crate) fn substitute(graph: &mut Graph, replacements: HashMap<Slot, Item>) {
     sweep(graph, replacements, |_| None);
 }
 
-/// For each slot, the nodes that read it, once for each time. The caller counts as one after the last.
+/// For each slot, the nodes that read it, once for each time. The caller counts as one after the
+/// last.
 fn readers(graph: &Graph, slots: usize) -> Vec<Vec<usize>> {
     let mut readers = vec![Vec::new(); slots];
     graph

@@ -12,8 +12,8 @@ use crate::sizes::is_true;
 const RANDOM: [&str; 7] =
     ["rand", "bernoulli", "multinomial", "normal", "uniform", "exponential", "dropout"];
 
-/// Operators with results that are seldom used, each with the one that gives just the first, and the
-/// arguments that it takes.
+/// Operators with results that are seldom used, each with the one that gives just the first, and
+/// the arguments that it takes.
 const SIMPLER: [(&str, &str, &[&str]); 6] = [
     ("native_layer_norm", "layer_norm", &["input", "normalized_shape", "weight", "bias", "eps"]),
     ("native_group_norm", "group_norm", &["input", "group", "weight", "bias", "eps"]),

@@ -141,7 +141,8 @@ impl Signature {
         }
         let range = |range: &schema::Range| {
             let clamped = |end: i128| end.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-            // PyTorch writes 2 for a size that it has assumed to be neither 0 nor 1, and lets those pass.
+            // PyTorch writes 2 for a size that it has assumed to be neither 0 nor 1, and lets those
+            // pass.
             [
                 range.min_val.filter(|&least| least > 2).map_or(i64::MIN, clamped),
                 range.max_val.map_or(i64::MAX, clamped),

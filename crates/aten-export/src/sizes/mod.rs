@@ -1,4 +1,5 @@
-//! Arithmetic on sizes: in a graph's nodes, in SymPy's expressions, and in guards that are Python text.
+//! Arithmetic on sizes: in a graph's nodes, in SymPy's expressions, and in guards that are Python
+//! text.
 
 mod arithmetic;
 mod expression;

@@ -16,7 +16,8 @@ pub struct Loop {
     pub strides: [i64; MOST_OPERANDS],
 }
 
-/// The fewest loops that visit the elements of some layouts together, in the order of the first's memory.
+/// The fewest loops that visit the elements of some layouts together, in the order of the first's
+/// memory.
 #[derive(Clone, Debug)]
 #[doc(alias = "TensorIterator")]
 pub struct LoopPlan {

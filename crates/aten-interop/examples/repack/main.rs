@@ -28,7 +28,8 @@ struct Arguments {
     /// model's folder
     #[arg(value_name = "IN", requires = "output")]
     input: Option<PathBuf>,
-    /// A .safetensors, .pt (.pth .bin .ckpt) or .npz file, which may be IN. It appears whole or not at all
+    /// A .safetensors, .pt (.pth .bin .ckpt) or .npz file, which may be IN. It appears whole or not
+    /// at all
     #[arg(value_name = "OUT")]
     output: Option<PathBuf>,
     /// Give up every tensor and value that matches no such glob

@@ -66,7 +66,8 @@ fn reborrowed<'a>(values: &'a [Value<'_>]) -> Vec<Value<'a>> {
     values.iter().map(Value::reborrow).collect()
 }
 
-/// The elements, as a dense `[rows, …]` that keeps the last `kept` dimensions, if those are regular.
+/// The elements, as a dense `[rows, …]` that keeps the last `kept` dimensions, if those are
+/// regular.
 fn as_rows(nested: &Tensor, kept: i64) -> Result<Option<Tensor>> {
     let last = (nested.dim() - kept..nested.dim())
         .map(|dim| if dim > 0 { nested.opt_size(dim) } else { Ok(None) });
@@ -217,7 +218,8 @@ fn by_components(overload: &'static Overload, values: &[Value<'_>]) -> Result<Re
         columns.resize_with(results.len(), Vec::new);
         columns.iter_mut().zip(results).try_for_each(|(column, it)| list::push(column, it))?;
     }
-    // Dimension 1 counts as ragged even if the lengths agree, so that the kind of result does not depend on data.
+    // Dimension 1 counts as ragged even if the lengths agree, so that the kind of result does not
+    // depend on data.
     let mut ragged =
         (1..rank).filter(|&dim| dim == 1 || first.opt_size(dim).is_ok_and(|it| it.is_none()));
     let is_dense = is_reduction && ragged.all(|dim| dims.contains(&(dim - 1)));

@@ -20,8 +20,8 @@
 /// | `functional` | a function for the module `functional` |
 ///
 /// A row returns a kind that `returned!` lists. `Pointwise` runs straight into a destination;
-/// `Elementwise` is a tensor that could have been computed so; `Written` is the first argument of an
-/// operator that is declared in its in-place form, since it writes only a part.
+/// `Elementwise` is a tensor that could have been computed so; `Written` is the first argument of
+/// an operator that is declared in its in-place form, since it writes only a part.
 ///
 /// Without the word and the name, the operator is only in the registry.
 macro_rules! operators {
@@ -53,7 +53,8 @@ macro_rules! operators {
         $crate::declare::operators!(@flat ($($a: $kind $(<$inner>)?,)* $($($rest)+)?) $returns $body)
     };
     (@flat ($($a:ident: $kind:ident $(<$inner:ident>)?),* $(,)?) $returns:ident $body:block) => {{
-        #[allow(clippy::too_many_arguments, clippy::extra_unused_lifetimes, reason = "a schema's")]
+        #[allow(clippy::too_many_arguments, reason = "a schema's")]
+        #[allow(clippy::extra_unused_lifetimes, clippy::needless_lifetimes, reason = "some need it")]
         fn kernel<'a>(
             $($a: $crate::declare::kind!($kind $($inner)?, in_kernel 'a)),*
         ) -> $crate::Result<$crate::declare::returned!($returns 'a)> $body

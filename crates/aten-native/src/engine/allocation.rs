@@ -56,7 +56,8 @@ pub(crate) fn allocate_sym(
     Ok(tensor)
 }
 
-/// A new tensor that `write` fills through `engine`, and that is not cleared first if it need not be.
+/// A new tensor that `write` fills through `engine`, and that is not cleared first if it need not
+/// be.
 ///
 /// # Safety
 /// If `write` succeeds, it has had `engine` write every byte of the storage. It reads none before.

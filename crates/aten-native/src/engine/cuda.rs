@@ -60,7 +60,8 @@ impl Engine for Cuda {
             // Gaps in host memory are closed on the host, so that they do not cross the link.
             numel if src.device().is_cpu() && src_span > numel => (&Host, self, src.dtype),
             numel if dst.device().is_cpu() && dst_span > numel => (self, &Host, dst.dtype),
-            // SAFETY: the leases check the regions, in which the caller promises that the plan stays.
+            // SAFETY: the leases check the regions, in which the caller promises that the plan
+            // stays.
             _ => unsafe {
                 let leases = OperatorLeases::acquire(&[dst.to_write(), src.to_read()])?;
                 return leased::copy(plan, leases, dst.parts(), src.parts());

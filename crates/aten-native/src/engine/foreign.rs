@@ -19,7 +19,8 @@ type CopyOperator = Operator<(&'static TensorImpl, &'static TensorImpl), ()>;
 
 static COPY: OnceRef<'static, CopyOperator> = OnceRef::new();
 
-/// Names the operator that back ends register for. It is built on the engines, so it is handed down.
+/// Names the operator that back ends register for. It is built on the engines, so it is handed
+/// down.
 pub(crate) fn copy_through(operator: &'static CopyOperator) {
     _ = COPY.set(operator);
 }

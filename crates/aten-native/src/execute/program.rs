@@ -125,8 +125,8 @@ impl Program<'_> {
     }
 
     /// # Safety
-    /// All are on the CPU. The destination's region spans its layout, which does not overlap itself.
-    /// A source shares no memory with it, or has its very positions and dtype.
+    /// All are on the CPU. The destination's region spans its layout, which does not overlap
+    /// itself. A source shares no memory with it, or has its very positions and dtype.
     unsafe fn write(
         &self,
         (to, layout): (Operand<'_>, &Strided),
@@ -146,7 +146,8 @@ impl Program<'_> {
             starts.push(Src::new(leases.base(tensor.storage()?), crate::access::dtype_of(tensor)?));
         }
         let dst = Dst::new(leases.base(to.region.storage()), to.dtype);
-        // SAFETY: the leases have checked the regions, in which the plan stays, and the caller the overlap.
+        // SAFETY: the leases have checked the regions, in which the plan stays, and the caller the
+        // overlap.
         unsafe { aten_cpu::pointwise::run(self.steps, self.lane, &plan, dst, &starts) }
     }
 }

@@ -118,8 +118,8 @@ impl<'a> Slices<'a> {
     }
 }
 
-/// A row-major tensor of `sizes` and `dtype`, from what `kernel` writes. That runs under the leases,
-/// so it calls no operator, and it does not run for an empty result.
+/// A row-major tensor of `sizes` and `dtype`, from what `kernel` writes. That runs under the
+/// leases, so it calls no operator, and it does not run for an empty result.
 pub(crate) fn compute<U: Element + Pod>(
     sources: &[Source<'_>],
     (sizes, dtype): (&[i64], ScalarType),

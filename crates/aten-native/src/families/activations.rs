@@ -12,7 +12,8 @@ use crate::{Result, Scalar, Tensor};
 operators! {
     //! # Activations
 
-    /// `x` times the share of a normal distribution below it. `approximate` is `"none"` or `"tanh"`.
+    /// `x` times the share of a normal distribution below it. `approximate` is `"none"` or
+    /// `"tanh"`.
     "gelu" functional gelu(x: Tensor; approximate: Text) -> Pointwise {
         match approximate {
             "none" => unary(Gelu, x),
@@ -35,13 +36,18 @@ operators! {
         unary(Clamp, x)?.not_for_bool()?.with(like(x, min))?.with(like(x, max))
     }
     /// `x`, between 0 and 6.
-    "relu6" functional relu6(x: Tensor) -> Pointwise { unary(Clamp, x)?.not_for_bool()?.with(0)?.with(6) }
+    "relu6" functional relu6(x: Tensor) -> Pointwise {
+        unary(Clamp, x)?.not_for_bool()?.with(0)?.with(6)
+    }
     /// `x`, times a slope of 0.01 below zero.
-    "leaky_relu" functional leaky_relu(x: Tensor; slope: Scalar) -> Pointwise { unary(LeakyRelu, x)?.with(slope) }
+    "leaky_relu" functional leaky_relu(x: Tensor; slope: Scalar) -> Pointwise {
+        unary(LeakyRelu, x)?.with(slope)
+    }
     /// `leaky_relu` with a slope for each channel, or one for all.
     "prelu" functional prelu(x: Tensor, weight: Tensor) -> Tensor { with_slopes(x, weight) }
     /// `x`, or `alpha · (exp(x) - 1)` below zero.
-    "elu" functional elu(x: Tensor; alpha: Scalar, scale: Scalar, input_scale: Scalar) -> Pointwise {
+    "elu"
+    functional elu(x: Tensor; alpha: Scalar, scale: Scalar, input_scale: Scalar) -> Pointwise {
         unary(Elu, x)?.with(alpha)?.with(scale)?.with(input_scale)
     }
     /// `elu`, scaled so that it keeps a mean of 0 and a variance of 1.

@@ -31,7 +31,9 @@ operators! {
     }
     /// `self - alpha · other`.
     "sub.Tensor sub.Scalar subtract.Tensor subtract.Scalar"
-    updating sub(x: Operand, other: Operand; alpha: Scalar) -> Pointwise { subtract(x, other, alpha) }
+    updating sub(x: Operand, other: Operand; alpha: Scalar) -> Pointwise {
+        subtract(x, other, alpha)
+    }
     /// `other - alpha · self`.
     "rsub.Tensor rsub.Scalar" method rsub(x: Operand, other: Operand; alpha: Scalar) -> Pointwise {
         subtract(other, x, alpha)
@@ -50,11 +52,16 @@ operators! {
             None => quotient.floating()?.run(),
             Some("floor") => divide(FloorDiv, x, other)?.run(),
             // The quotient of narrow floats is rounded first, unless the divisor is one number.
-            Some("trunc") if quotient.common().is_floating_point() && other.tensor().is_some_and(|it| it.numel().ok() != Some(1)) => {
+            Some("trunc")
+                if quotient.common().is_floating_point()
+                    && other.tensor().is_some_and(|it| it.numel().ok() != Some(1)) =>
+            {
                 quotient.run()?.trunc()
             }
             Some("trunc") => divide(TruncDiv, x, other)?.run(),
-            Some(mode) => bail!(InvalidArgument, "the rounding mode is `floor` or `trunc`, not {mode:?}"),
+            Some(mode) => {
+                bail!(InvalidArgument, "the rounding mode is `floor` or `trunc`, not {mode:?}")
+            }
         }
     }
     /// The quotient, rounded down.
@@ -64,7 +71,9 @@ operators! {
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor"
     updating remainder(x: Operand, other: Operand) -> Pointwise { divide(Remainder, x, other) }
     /// The rest of a division, with the sign of `self`.
-    "fmod.Tensor fmod.Scalar" updating fmod(x: Operand, other: Operand) -> Pointwise { divide(Fmod, x, other) }
+    "fmod.Tensor fmod.Scalar" updating fmod(x: Operand, other: Operand) -> Pointwise {
+        divide(Fmod, x, other)
+    }
     /// The power.
     "pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar"
     updating pow(x: Operand, exponent: Operand) -> Pointwise { power(x, exponent) }
@@ -72,7 +81,8 @@ operators! {
     "float_power.Tensor_Tensor float_power.Tensor_Scalar float_power.Scalar"
     updating float_power(x: Operand, exponent: Operand) -> Pointwise {
         let call = binary(Pow, x, exponent)?;
-        let dtype = if call.common().is_complex() { ScalarType::ComplexDouble } else { ScalarType::Double };
+        let dtype =
+            if call.common().is_complex() { ScalarType::ComplexDouble } else { ScalarType::Double };
         call.in_dtype(dtype)
     }
     /// `self + value · a · b`.
@@ -89,9 +99,13 @@ operators! {
         binary(Lerp, x, end)?.with(weight)
     }
     /// The larger, or a NaN.
-    "maximum max.other" method maximum(x: Operand, other: Operand) -> Pointwise { binary(Maximum, x, other) }
+    "maximum max.other" method maximum(x: Operand, other: Operand) -> Pointwise {
+        binary(Maximum, x, other)
+    }
     /// The smaller, or a NaN.
-    "minimum min.other" method minimum(x: Operand, other: Operand) -> Pointwise { binary(Minimum, x, other) }
+    "minimum min.other" method minimum(x: Operand, other: Operand) -> Pointwise {
+        binary(Minimum, x, other)
+    }
     /// The larger, ignoring a NaN.
     "fmax" method fmax(x: Operand, other: Operand) -> Pointwise { binary(Fmax, x, other) }
     /// The smaller, ignoring a NaN.
@@ -107,23 +121,34 @@ operators! {
         }
     }
     /// At least `min`.
-    "clamp_min clamp_min.Tensor" updating clamp_min(x: Tensor, min: Operand) -> Pointwise { binary(Maximum, x, min) }
+    "clamp_min clamp_min.Tensor" updating clamp_min(x: Tensor, min: Operand) -> Pointwise {
+        binary(Maximum, x, min)
+    }
     /// At most `max`.
-    "clamp_max clamp_max.Tensor" updating clamp_max(x: Tensor, max: Operand) -> Pointwise { binary(Minimum, x, max) }
+    "clamp_max clamp_max.Tensor" updating clamp_max(x: Tensor, max: Operand) -> Pointwise {
+        binary(Minimum, x, max)
+    }
     /// The angle of the point `(other, self)`.
-    "atan2 arctan2" updating atan2(x: Operand, other: Operand) -> Pointwise { binary(Atan2, x, other)?.floating() }
+    "atan2 arctan2" updating atan2(x: Operand, other: Operand) -> Pointwise {
+        binary(Atan2, x, other)?.floating()
+    }
     /// The root of the sum of the squares.
     "hypot" updating hypot(x: Operand, other: Operand) -> Pointwise { binary(Hypot, x, other) }
     /// The magnitude of `self`, with the sign of `other`.
-    "copysign.Tensor copysign.Scalar"
-    updating copysign(x: Operand, other: Operand) -> Pointwise { binary(Copysign, x, other)?.floating() }
+    "copysign.Tensor copysign.Scalar" updating copysign(x: Operand, other: Operand) -> Pointwise {
+        binary(Copysign, x, other)?.floating()
+    }
     /// `self · log(other)`, or 0 where `self` is.
     "xlogy.Tensor xlogy.Scalar_Other xlogy.Scalar_Self special_xlogy"
     updating xlogy(x: Operand, other: Operand) -> Pointwise { binary(Xlogy, x, other)?.floating() }
     /// `log(exp(self) + exp(other))`.
-    "logaddexp" method logaddexp(x: Operand, other: Operand) -> Pointwise { binary(LogAddExp, x, other) }
+    "logaddexp" method logaddexp(x: Operand, other: Operand) -> Pointwise {
+        binary(LogAddExp, x, other)
+    }
     /// `logaddexp` to base 2.
-    "logaddexp2" method logaddexp2(x: Operand, other: Operand) -> Pointwise { binary(LogAddExp2, x, other) }
+    "logaddexp2" method logaddexp2(x: Operand, other: Operand) -> Pointwise {
+        binary(LogAddExp2, x, other)
+    }
     /// `self · 2^other`.
     "ldexp.Tensor" updating ldexp(x: Tensor, other: Tensor) -> Elementwise {
         match x.dtype().is_floating_point() && is_exact(other.dtype()) {
@@ -137,9 +162,13 @@ operators! {
         binary(Heaviside, x, values)
     }
     /// The greatest common divisor.
-    "gcd" updating gcd(x: Operand, other: Operand) -> Pointwise { binary(Gcd, x, other)?.not_for_bool() }
+    "gcd" updating gcd(x: Operand, other: Operand) -> Pointwise {
+        binary(Gcd, x, other)?.not_for_bool()
+    }
     /// The least common multiple.
-    "lcm" updating lcm(x: Operand, other: Operand) -> Elementwise { binary(Lcm, x, other)?.run()?.abs() }
+    "lcm" updating lcm(x: Operand, other: Operand) -> Elementwise {
+        binary(Lcm, x, other)?.run()?.abs()
+    }
     /// The next float in the direction of `other`.
     "nextafter" updating nextafter(x: Tensor, other: Tensor) -> Elementwise {
         let dtype = Input::promote(&[x.into(), other.into()])?;

@@ -15,25 +15,32 @@ use crate::execute::{compute, in_rows, lane_of, with_lane};
 operators! {
     //! # Attention
 
-    /// `softmax(query · keyᵀ · scale + mask) · value`, over `[…, heads, length, features]`, in memory
-    /// that grows with the length and not its square. A mask of `Bool` is true where a key is seen.
-    /// A query that sees none gets zeros. With `enable_gqa`, query heads share key heads.
+    /// `softmax(query · keyᵀ · scale + mask) · value`, over `[…, heads, length, features]`, in
+    /// memory that grows with the length and not its square. A mask of `Bool` is true where a key
+    /// is seen. A query that sees none gets zeros. With `enable_gqa`, query heads share key heads.
     "scaled_dot_product_attention" functional scaled_dot_product_attention(
-        query: Tensor, key: Tensor, value: Tensor;
-        mask: Option<Tensor>, dropout_p: f64, is_causal: bool, scale: Option<f64>, enable_gqa: bool
+        query: Tensor, key: Tensor, value: Tensor; mask: Option<Tensor>, dropout_p: f64,
+        is_causal: bool, scale: Option<f64>, enable_gqa: bool
     ) -> Tensor {
         let attention = Attention::new([query, key, value], mask, is_causal, scale)?;
         if dropout_p > 0.0 {
             let [key, value] = [key, value].map(|it| shared_out(it, query, enable_gqa));
             let weights = attention.scores(query, &key?)?.softmax(-1)?.nan_to_num()?;
-            return dropout(&weights, dropout_p, true)?.matmul(&wide(&value?)?)?.to_dtype(query.dtype());
+            return dropout(&weights, dropout_p, true)?
+                .matmul(&wide(&value?)?)?
+                .to_dtype(query.dtype());
         }
         attention.run([query, key, value], enable_gqa)
     }
-    "_scaled_dot_product_flash_attention_for_cpu"
-    (query: Tensor, key: Tensor, value: Tensor, dropout_p: f64, is_causal: bool, mask: Option<Tensor>, scale: Option<f64>) -> Two {
-        let result = scaled_dot_product_attention_with(query, key, value, mask, dropout_p, is_causal, scale, true)?;
-        let scores = Attention::new([query, key, value], mask, is_causal, scale)?.scores(query, &shared_out(key, query, true)?)?;
+    "_scaled_dot_product_flash_attention_for_cpu" (
+        query: Tensor, key: Tensor, value: Tensor, dropout_p: f64, is_causal: bool,
+        mask: Option<Tensor>, scale: Option<f64>
+    ) -> Two {
+        let result = scaled_dot_product_attention_with(
+            query, key, value, mask, dropout_p, is_causal, scale, true,
+        )?;
+        let scores = Attention::new([query, key, value], mask, is_causal, scale)?
+            .scores(query, &shared_out(key, query, true)?)?;
         Ok((result, scores.logsumexp(-1)?))
     }
 }
@@ -129,7 +136,8 @@ impl Attention {
             bias.expand(sizes_with(&bias, -1, keys)?)
         };
         let bias = self.bias.as_ref().map(of_each_key).transpose()?;
-        // Heads that are shared have a batch of their own, in which the numbers of the sharers are one.
+        // Heads that are shared have a batch of their own, in which the numbers of the sharers are
+        // one.
         let batches = shares.map(|share| {
             let mut batch = batch.to_vec();
             batch.last_mut().into_iter().for_each(|heads| *heads /= share.max(1));

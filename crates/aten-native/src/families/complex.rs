@@ -13,7 +13,11 @@ operators! {
     /// A view of complex numbers as pairs, in a new last dimension.
     "view_as_real" method view_as_real(x: Tensor) -> Tensor {
         check_complex(x)?;
-        ensure!(!x.as_impl().is_conj(), Unsupported, "it is a conjugate view; use its `deep_clone`");
+        ensure!(
+            !x.as_impl().is_conj(),
+            Unsupported,
+            "it is a conjugate view; use its `deep_clone`"
+        );
         x.unsqueeze(-1)?.view_dtype(real_dtype(x.dtype()))
     }
     /// A view of pairs, in the last dimension, as complex numbers.
@@ -22,13 +26,17 @@ operators! {
         x.view_dtype(complex_dtype(x.dtype())?)?.squeeze(-1)
     }
     /// A view of the real parts.
-    "real" method real(x: Tensor) -> Tensor { if x.dtype().is_complex() { part(x, 0) } else { Ok(x.clone()) } }
+    "real" method real(x: Tensor) -> Tensor {
+        if x.dtype().is_complex() { part(x, 0) } else { Ok(x.clone()) }
+    }
     /// A view of the imaginary parts.
     "imag" method imag(x: Tensor) -> Tensor { part(x, 1) }
     "conj _conj" (x: Tensor) -> Tensor { x.conj() }
     "_neg_view" (x: Tensor) -> Tensor { x.neg_view() }
     /// The conjugates, in new memory.
-    "conj_physical _conj_physical" updating conj_physical(x: Tensor) -> Elementwise { x.conj()?.deep_clone() }
+    "conj_physical _conj_physical" updating conj_physical(x: Tensor) -> Elementwise {
+        x.conj()?.deep_clone()
+    }
     /// An alias, or a copy if this is a conjugate view.
     "resolve_conj" method resolve_conj(x: Tensor) -> Tensor {
         if x.as_impl().is_conj() { x.deep_clone() } else { Ok(x.clone()) }

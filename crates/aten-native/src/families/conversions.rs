@@ -14,30 +14,45 @@ operators! {
         x.deep_clone_in(format.unwrap_or(MemoryFormat::Preserve))
     }
     "contiguous" (x: Tensor, format: MemoryFormat) -> Tensor { x.contiguous_in(format) }
-    "_to_copy" (x: Tensor, dtype: Option<ScalarType>, device: Option<Device>, _async: bool, format: Option<MemoryFormat>) -> Tensor {
+    "_to_copy" (
+        x: Tensor, dtype: Option<ScalarType>, device: Option<Device>, _async: bool,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         convert(x, (dtype, device, format), true)
     }
-    "to.dtype_layout"
-    (x: Tensor, dtype: Option<ScalarType>, device: Option<Device>, _async: bool, copy: bool, format: Option<MemoryFormat>) -> Tensor {
+    "to.dtype_layout" (
+        x: Tensor, dtype: Option<ScalarType>, device: Option<Device>, _async: bool, copy: bool,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         convert(x, (dtype, device, format), copy)
     }
-    "to.device" (x: Tensor, device: Device, dtype: ScalarType, _async: bool, copy: bool, format: Option<MemoryFormat>) -> Tensor {
+    "to.device" (
+        x: Tensor, device: Device, dtype: ScalarType, _async: bool, copy: bool,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         convert(x, (Some(dtype), Some(device), format), copy)
     }
-    "to.dtype" (x: Tensor, dtype: ScalarType, _async: bool, copy: bool, format: Option<MemoryFormat>) -> Tensor {
+    "to.dtype" (
+        x: Tensor, dtype: ScalarType, _async: bool, copy: bool, format: Option<MemoryFormat>
+    ) -> Tensor {
         convert(x, (Some(dtype), None, format), copy)
     }
-    "to.other" (x: Tensor, other: Tensor, _async: bool, copy: bool, format: Option<MemoryFormat>) -> Tensor {
+    "to.other"
+    (x: Tensor, other: Tensor, _async: bool, copy: bool, format: Option<MemoryFormat>) -> Tensor {
         convert(x, (Some(other.dtype()), Some(other.device()), format), copy)
     }
     /// [`to`](Self::to) the dtype and the device of `other`.
-    "type_as" method type_as(x: Tensor, other: Tensor) -> Tensor { x.to(other.dtype(), other.device()) }
+    "type_as" method type_as(x: Tensor, other: Tensor) -> Tensor {
+        x.to(other.dtype(), other.device())
+    }
     "copy" (x: Tensor, src: Operand) -> Tensor {
         let copy = x.empty_like()?;
         overwrite(&copy, src)
     }
     "copy_" (x: Tensor, src: Operand) -> Written { overwrite(x, src) }
-    "fill.Scalar fill.Tensor" (x: Tensor, value: Operand) -> Tensor { fill(&x.empty_like()?, value) }
+    "fill.Scalar fill.Tensor" (x: Tensor, value: Operand) -> Tensor {
+        fill(&x.empty_like()?, value)
+    }
     "fill_.Scalar fill_.Tensor" (x: Tensor, value: Operand) -> Written { fill(x, value) }
     /// Sets every element to zero.
     "zero_" method zero_(x: Tensor) -> Written { fill(x, 0.into()) }
@@ -48,16 +63,25 @@ operators! {
     "sym_stride.int stride.int" (x: Tensor, dim: i64) -> i64 { x.stride(dim) }
     "sym_numel numel" (x: Tensor) -> i64 { x.numel() }
     "sym_storage_offset" (x: Tensor) -> i64 { x.storage_offset() }
-    "_assert_scalar" (truth: Scalar, message: Text) -> Nothing { check(!is_number(truth, 0.0), message) }
+    "_assert_scalar" (truth: Scalar, message: Text) -> Nothing {
+        check(!is_number(truth, 0.0), message)
+    }
     "_assert_async.msg _assert_async" (truth: Tensor, message: Option<Text>) -> Nothing {
         check(truth.device().is_meta() || truth.ne(0)?.item()?, message.unwrap_or("an assertion"))
     }
     // Strides are ours to choose, and the device is the caller's.
-    "_assert_tensor_metadata" (x: Tensor, sizes: Option<Ints>, _strides: Option<Ints>, dtype: Option<ScalarType>) -> Nothing {
-        ensure!(dtype.is_none_or(|it| it == x.dtype()), Dtype, "a tensor is {}, and not {dtype:?}", x.dtype());
+    "_assert_tensor_metadata"
+    (x: Tensor, sizes: Option<Ints>, _strides: Option<Ints>, dtype: Option<ScalarType>) -> Nothing {
+        ensure!(
+            dtype.is_none_or(|it| it == x.dtype()),
+            Dtype,
+            "a tensor is {}, and not {dtype:?}",
+            x.dtype()
+        );
         sizes.map_or(Ok(()), |sizes| super::common::check_sizes(x, "a tensor", sizes))
     }
-    "sym_constrain_range sym_constrain_range_for_size" (size: i64, min: Option<i64>, max: Option<i64>) -> Nothing {
+    "sym_constrain_range sym_constrain_range_for_size"
+    (size: i64, min: Option<i64>, max: Option<i64>) -> Nothing {
         let range = min.unwrap_or(i64::MIN)..=max.unwrap_or(i64::MAX);
         ensure!(range.contains(&size), OutOfRange, "{size} is outside {range:?}");
         Ok(())

@@ -17,82 +17,156 @@ operators! {
 
     /// The convolution of `[batch, channels, length]`, where the batch may be absent.
     "conv1d" functional conv1d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints, dilation: Ints, groups: i64
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        dilation: Ints, groups: i64
     ) -> Tensor {
-        convolve(x, of_rank(weight, 3)?, bias, Settings { stride, padding, dilation, groups, extra: None })
+        convolve(
+            x,
+            of_rank(weight, 3)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: None },
+        )
     }
     /// The transpose of `conv1d`.
     "conv_transpose1d" functional conv_transpose1d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>;
-        stride: Ints, padding: Ints, output_padding: Ints, groups: i64, dilation: Ints
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        output_padding: Ints, groups: i64, dilation: Ints
     ) -> Tensor {
-        convolve(x, of_rank(weight, 3)?, bias, Settings { stride, padding, dilation, groups, extra: Some(output_padding) })
+        convolve(
+            x,
+            of_rank(weight, 3)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: Some(output_padding) },
+        )
     }
     /// The convolution of `[batch, channels, height, width]`, where the batch may be absent.
     "conv2d" functional conv2d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints, dilation: Ints, groups: i64
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        dilation: Ints, groups: i64
     ) -> Tensor {
-        convolve(x, of_rank(weight, 4)?, bias, Settings { stride, padding, dilation, groups, extra: None })
+        convolve(
+            x,
+            of_rank(weight, 4)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: None },
+        )
     }
     /// The transpose of `conv2d`.
     "conv_transpose2d.input" functional conv_transpose2d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>;
-        stride: Ints, padding: Ints, output_padding: Ints, groups: i64, dilation: Ints
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        output_padding: Ints, groups: i64, dilation: Ints
     ) -> Tensor {
-        convolve(x, of_rank(weight, 4)?, bias, Settings { stride, padding, dilation, groups, extra: Some(output_padding) })
+        convolve(
+            x,
+            of_rank(weight, 4)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: Some(output_padding) },
+        )
     }
     /// The convolution of `[batch, channels, depth, height, width]`, where the batch may be absent.
     "conv3d" functional conv3d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints, dilation: Ints, groups: i64
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        dilation: Ints, groups: i64
     ) -> Tensor {
-        convolve(x, of_rank(weight, 5)?, bias, Settings { stride, padding, dilation, groups, extra: None })
+        convolve(
+            x,
+            of_rank(weight, 5)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: None },
+        )
     }
     /// The transpose of `conv3d`.
     "conv_transpose3d.input" functional conv_transpose3d(
-        x: Tensor, weight: Tensor, bias: Option<Tensor>;
-        stride: Ints, padding: Ints, output_padding: Ints, groups: i64, dilation: Ints
+        x: Tensor, weight: Tensor, bias: Option<Tensor>; stride: Ints, padding: Ints,
+        output_padding: Ints, groups: i64, dilation: Ints
     ) -> Tensor {
-        convolve(x, of_rank(weight, 5)?, bias, Settings { stride, padding, dilation, groups, extra: Some(output_padding) })
+        convolve(
+            x,
+            of_rank(weight, 5)?,
+            bias,
+            Settings { stride, padding, dilation, groups, extra: Some(output_padding) },
+        )
     }
-    "conv1d.padding conv2d.padding conv3d.padding"
-    (x: Tensor, weight: Tensor, bias: Option<Tensor>, stride: Ints, padding: Text, dilation: Ints, groups: i64) -> Tensor {
+    "conv1d.padding conv2d.padding conv3d.padding" (
+        x: Tensor, weight: Tensor, bias: Option<Tensor>, stride: Ints, padding: Text,
+        dilation: Ints, groups: i64
+    ) -> Tensor {
         check_rank(weight, 3, 5)?;
         let reach = |(&kernel, dilation): (&i64, i64)| dilation.saturating_mul(kernel - 1).max(0);
-        let reaches = weight.sizes()?[2..].iter().zip(each(dilation, weight.dim() as usize - 2, "dilation")?).map(reach);
+        let reaches = weight.sizes()?[2..]
+            .iter()
+            .zip(each(dilation, weight.dim() as usize - 2, "dilation")?)
+            .map(reach);
         let x = match padding {
             "valid" => x.clone(),
-            "same" if stride.iter().all(|&it| it == 1) => pad(x, reaches.rev().flat_map(|it| [it / 2, it - it / 2]).collect::<Vec<_>>())?,
-            _ => bail!(InvalidArgument, "the padding is `valid`, or `same` with a stride of 1, and not {padding:?}"),
+            "same" if stride.iter().all(|&it| it == 1) => {
+                pad(x, reaches.rev().flat_map(|it| [it / 2, it - it / 2]).collect::<Vec<_>>())?
+            }
+            _ => bail!(
+                InvalidArgument,
+                "the padding is `valid`, or `same` with a stride of 1, and not {padding:?}"
+            ),
         };
-        convolve(&x, weight, bias, Settings { stride, padding: &[0], dilation, groups, extra: None })
+        convolve(
+            &x,
+            weight,
+            bias,
+            Settings { stride, padding: &[0], dilation, groups, extra: None },
+        )
     }
     "convolution _convolution" (
-        x: Tensor, weight: Tensor, bias: Option<Tensor>,
-        stride: Ints, padding: Ints, dilation: Ints, transposed: bool, output_padding: Ints, groups: i64
+        x: Tensor, weight: Tensor, bias: Option<Tensor>, stride: Ints, padding: Ints,
+        dilation: Ints, transposed: bool, output_padding: Ints, groups: i64
     ) -> Tensor {
-        convolve(x, weight, bias, Settings { stride, padding, dilation, groups, extra: transposed.then_some(output_padding) })
+        convolve(
+            x,
+            weight,
+            bias,
+            Settings {
+                stride,
+                padding,
+                dilation,
+                groups,
+                extra: transposed.then_some(output_padding),
+            },
+        )
     }
     /// The windows of an image as columns: `[batch, channels × kernel, positions]`.
-    "im2col" functional unfold(x: Tensor, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Tensor {
+    "im2col" functional unfold(
+        x: Tensor, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints
+    ) -> Tensor {
         check_rank(x, 3, 4)?;
-        let slides = slides(&x.sizes()?[x.dim() as usize - 2..], [kernel, stride, padding, dilation], false)?;
+        let slides = slides(
+            &x.sizes()?[x.dim() as usize - 2..],
+            [kernel, stride, padding, dilation],
+            false,
+        )?;
         let amounts: Vec<_> = slides.iter().rev().flat_map(|it| [it.padding as i64; 2]).collect();
-        let windows = (x.dim() - 2..).zip(slides).try_fold(pad(x, amounts)?, |x, (dim, slide)| {
-            let [reach, stride, step] = [slide.reach(), slide.stride, slide.dilation].map(|it| it as i64);
-            x.unfold(dim, reach, stride)?.slice(-1, None, None, step)
-        })?;
+        let windows =
+            (x.dim() - 2..).zip(slides).try_fold(pad(x, amounts)?, |x, (dim, slide)| {
+                let [reach, stride, step] =
+                    [slide.reach(), slide.stride, slide.dilation].map(|it| it as i64);
+                x.unfold(dim, reach, stride)?.slice(-1, None, None, step)
+            })?;
         windows.movedim([-2, -1], [-4, -3])?.contiguous()?.flatten(-2, -1)?.flatten(-4, -2)
     }
     /// Sums the columns of `unfold` back into an image of `sizes`.
-    "col2im" functional fold(x: Tensor, sizes: Ints, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Tensor {
+    "col2im" functional fold(
+        x: Tensor, sizes: Ints, kernel: Ints, dilation: Ints, padding: Ints, stride: Ints
+    ) -> Tensor {
         check_rank(x, 2, 3)?;
         let sizes = each(sizes, 2, "output_size")?;
         // Each element of a column learns where it came from. Number 0 is the padding.
         let numbers = count_to(product(&sizes), x)?.add(1)?.view([1, sizes[0], sizes[1]])?;
         let sources = unfold(&numbers, kernel, dilation, padding, stride)?;
-        let columns = x.unflatten(-2, [x.size(-2)? / sources.size(0)?, sources.size(0)?])?.flatten(-2, -1)?;
-        let sums = columns.new_zeros(super::common::sizes_with(&columns, -1, numbers.numel()? + 1)?)?;
-        sums.index_add(-1, &sources.ravel()?, &columns)?.slice(-1, 1, None, 1)?.contiguous()?.unflatten(-1, sizes)
+        let columns =
+            x.unflatten(-2, [x.size(-2)? / sources.size(0)?, sources.size(0)?])?.flatten(-2, -1)?;
+        let sums =
+            columns.new_zeros(super::common::sizes_with(&columns, -1, numbers.numel()? + 1)?)?;
+        sums.index_add(-1, &sources.ravel()?, &columns)?
+            .slice(-1, 1, None, 1)?
+            .contiguous()?
+            .unflatten(-1, sizes)
     }
 }
 

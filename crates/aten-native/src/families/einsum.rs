@@ -62,7 +62,8 @@ impl Term {
     fn keeping(self, is_last: bool, kept: impl Fn(Label) -> bool) -> Result<Self> {
         let dims: Vec<_> =
             (0..).zip(&self.1).filter(|(_, it)| !kept(**it)).map(|it| it.0).collect();
-        // As in PyTorch, integers are widened only by a sum that has several terms, or that is the last step.
+        // As in PyTorch, integers are widened only by a sum that has several terms, or that is the
+        // last step.
         let is_moot = !is_last && dims.iter().all(|&dim| self.0.size(dim).is_ok_and(|it| it == 1));
         let tensor = if is_moot || dims.is_empty() {
             self.0.squeeze_dims(dims)?

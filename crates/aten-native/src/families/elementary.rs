@@ -86,15 +86,23 @@ operators! {
     /// The inverse of `erf`.
     "erfinv special_erfinv" updating erfinv(x: Tensor) -> Pointwise { unary(Erfinv, x)?.floating() }
     /// The logarithm of the gamma function's magnitude.
-    "lgamma special_gammaln" updating lgamma(x: Tensor) -> Pointwise { unary(Lgamma, x)?.floating() }
+    "lgamma special_gammaln" updating lgamma(x: Tensor) -> Pointwise {
+        unary(Lgamma, x)?.floating()
+    }
     /// `1 / (1 + exp(-x))`.
-    "sigmoid special_expit" updating sigmoid(x: Tensor) -> Pointwise { unary(Sigmoid, x)?.floating() }
+    "sigmoid special_expit" updating sigmoid(x: Tensor) -> Pointwise {
+        unary(Sigmoid, x)?.floating()
+    }
     /// The larger of it and 0.
     "relu" updating relu(x: Tensor) -> Pointwise { unary(Relu, x)?.not_for_bool() }
     /// From degrees to radians.
-    "deg2rad" updating deg2rad(x: Tensor) -> Pointwise { binary(Mul, x, PI / 180.0)?.not_for_complex() }
+    "deg2rad" updating deg2rad(x: Tensor) -> Pointwise {
+        binary(Mul, x, PI / 180.0)?.not_for_complex()
+    }
     /// From radians to degrees.
-    "rad2deg" updating rad2deg(x: Tensor) -> Pointwise { binary(Mul, x, 180.0 / PI)?.not_for_complex() }
+    "rad2deg" updating rad2deg(x: Tensor) -> Pointwise {
+        binary(Mul, x, 180.0 / PI)?.not_for_complex()
+    }
     /// -1, 0 or 1.
     "sign" updating sign(x: Tensor) -> Pointwise {
         ensure!(!x.dtype().is_complex(), Dtype, "it is not defined for complex numbers; use `sgn`");
@@ -117,7 +125,9 @@ operators! {
         unary(Logit, x)?.floating()?.with(low)?.with(1.0 - low)
     }
     /// Replaces a NaN by 0, and the infinities by the dtype's extremes.
-    "nan_to_num" updating nan_to_num(x: Tensor; nan: Option<f64>, posinf: Option<f64>, neginf: Option<f64>) -> Elementwise {
+    "nan_to_num" updating nan_to_num(
+        x: Tensor; nan: Option<f64>, posinf: Option<f64>, neginf: Option<f64>
+    ) -> Elementwise {
         let replace = |x: &Tensor| {
             let most = largest_float(x.dtype());
             let call = unary(NanToNum, x)?.with(nan.unwrap_or(0.0))?;
@@ -125,7 +135,9 @@ operators! {
         };
         match x.dtype() {
             dtype if is_exact(dtype) => x.deep_clone(),
-            dtype if dtype.is_complex() => replace(&x.deep_clone()?.view_as_real()?)?.view_as_complex(),
+            dtype if dtype.is_complex() => {
+                replace(&x.deep_clone()?.view_as_real()?)?.view_as_complex()
+            }
             _ => replace(x),
         }
     }

@@ -17,27 +17,36 @@ operators! {
     /// For each bag of `ids`, which starts at its offset, the sum, mean or largest of its rows, by
     /// `mode` 0, 1 or 2. After that come each id's bag, and each bag's size, twice.
     "embedding_bag.padding_idx embedding_bag" functional embedding_bag(
-        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64, _sparse: bool,
-        id_weights: Option<Tensor>, include_last_offset: bool, padding_idx: Option<i64>
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64,
+        _sparse: bool, id_weights: Option<Tensor>, include_last_offset: bool,
+        padding_idx: Option<i64>
     ) -> Tensors {
-        let padding = padding_idx.map(|it| Ok::<_, crate::Error>(if it < 0 { it + weight.size(0)? } else { it }));
+        let padding = padding_idx
+            .map(|it| Ok::<_, crate::Error>(if it < 0 { it + weight.size(0)? } else { it }));
         bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding.transpose()?)
     }
     "_embedding_bag _embedding_bag_forward_only" (
-        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64, _sparse: bool,
-        id_weights: Option<Tensor>, include_last_offset: bool, padding_idx: Option<i64>
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64,
+        _sparse: bool, id_weights: Option<Tensor>, include_last_offset: bool,
+        padding_idx: Option<i64>
     ) -> Tensors {
         bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding_idx)
     }
     "embedding_renorm_" (weight: Tensor, ids: Tensor, max_norm: f64, p: f64) -> Written {
         let ids = ids.ravel()?.checked_indices(weight.size(0)?, true)?;
         let rows = weight.index_select(0, &ids)?.renorm(p, 0, max_norm)?;
-        ops::INDEX_COPY_.call((weight.as_impl(), 0, ids.as_impl(), rows.as_impl())).map(|()| weight.clone())
+        ops::INDEX_COPY_
+            .call((weight.as_impl(), 0, ids.as_impl(), rows.as_impl()))
+            .map(|()| weight.clone())
     }
     /// A new last dimension of `classes`, with a 1 at each id. -1 means as many as it takes.
     "one_hot" functional one_hot(ids: Tensor, classes: i64) -> Tensor {
-        let classes = if classes == -1 { ids.amax(..)?.item::<i64>()?.saturating_add(1) } else { classes };
-        ids.checked_indices(classes, false)?.unsqueeze(-1)?.eq(count_to(classes, ids)?)?.to_dtype(ScalarType::Long)
+        let classes =
+            if classes == -1 { ids.amax(..)?.item::<i64>()?.saturating_add(1) } else { classes };
+        ids.checked_indices(classes, false)?
+            .unsqueeze(-1)?
+            .eq(count_to(classes, ids)?)?
+            .to_dtype(ScalarType::Long)
     }
 }
 

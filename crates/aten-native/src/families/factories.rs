@@ -13,82 +13,159 @@ operators! {
     //!
     //! Without a dtype or a device they take those of `self`, or else `Float` and the CPU.
 
-    "empty.memory_format" (sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "empty.memory_format" (
+        sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         let format = format.unwrap_or(MemoryFormat::Contiguous);
-        Tensor::empty_symint(sizes, dtype.unwrap_or(ScalarType::Float), device.unwrap_or(Device::CPU), format)
+        Tensor::empty_symint(
+            sizes,
+            dtype.unwrap_or(ScalarType::Float),
+            device.unwrap_or(Device::CPU),
+            format,
+        )
     }
-    "empty_strided" (sizes: Ints, strides: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
-        Tensor::empty_strided(sizes, strides, dtype.unwrap_or(ScalarType::Float), device.unwrap_or(Device::CPU))
+    "empty_strided"
+    (sizes: Ints, strides: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        Tensor::empty_strided(
+            sizes,
+            strides,
+            dtype.unwrap_or(ScalarType::Float),
+            device.unwrap_or(Device::CPU),
+        )
     }
-    "empty_permuted" (sizes: Sizes, _order: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { full(&sizes, 0.0.into(), dtype, device) }
-    "zeros" (sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { full(&sizes, 0.0.into(), dtype, device) }
-    "ones" (sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { full(&sizes, 1.0.into(), dtype, device) }
-    "full" (sizes: Sizes, value: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { full(&sizes, value, dtype, device) }
+    "empty_permuted"
+    (sizes: Sizes, _order: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        full(&sizes, 0.0.into(), dtype, device)
+    }
+    "zeros" (sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        full(&sizes, 0.0.into(), dtype, device)
+    }
+    "ones" (sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        full(&sizes, 1.0.into(), dtype, device)
+    }
+    "full"
+    (sizes: Sizes, value: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        full(&sizes, value, dtype, device)
+    }
     /// One number, with no dimensions.
-    "scalar_tensor" associated scalar_tensor(value: Scalar; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "scalar_tensor" associated scalar_tensor(
+        value: Scalar; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         full(&[], value, dtype.or(Some(ScalarType::Float)), device)
     }
     /// Zeros with the sizes of `self`, and its order of dimensions.
-    "zeros_like empty_like" method zeros_like(x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "zeros_like empty_like" method zeros_like(
+        x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>
+    ) -> Tensor {
         x.full_like_with(0, dtype, device, format)
     }
     /// Ones, as `zeros_like`.
-    "ones_like" method ones_like(x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "ones_like" method ones_like(
+        x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>
+    ) -> Tensor {
         x.full_like_with(1, dtype, device, format)
     }
     /// `value` everywhere, as `zeros_like`.
-    "full_like" method full_like(x: Tensor, value: Scalar; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "full_like" method full_like(
+        x: Tensor, value: Scalar; dtype: Option<ScalarType>, device: Option<Device>,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         let (dtype, device) = (dtype.unwrap_or(x.dtype()), device.unwrap_or(x.device()));
         if x.as_impl().is_symbolic() {
             return full(&x.sym_sizes()?, value, Some(dtype), Some(device));
         }
-        let layout = aten_geometry::output::like(x.as_impl().strided()?, format.unwrap_or(MemoryFormat::Preserve))?;
+        let layout = aten_geometry::output::like(
+            x.as_impl().strided()?,
+            format.unwrap_or(MemoryFormat::Preserve),
+        )?;
         let result = Tensor::empty_strided(layout.sizes(), layout.strides(), dtype, device)?;
         ops::FILL_.call((result.as_impl(), value)).map(|()| result)
     }
     /// Zeros of other sizes.
-    "new_zeros new_empty" method new_zeros(x: Tensor, sizes: Sizes; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "new_zeros new_empty" method new_zeros(
+        x: Tensor, sizes: Sizes; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         full(&sizes, 0.into(), dtype.or(Some(x.dtype())), device.or(Some(x.device())))
     }
     /// Ones of other sizes.
-    "new_ones" method new_ones(x: Tensor, sizes: Sizes; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "new_ones" method new_ones(
+        x: Tensor, sizes: Sizes; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         full(&sizes, 1.into(), dtype.or(Some(x.dtype())), device.or(Some(x.device())))
     }
     /// `value` in other sizes.
-    "new_full" method new_full(x: Tensor, sizes: Sizes, value: Scalar; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "new_full" method new_full(
+        x: Tensor, sizes: Sizes, value: Scalar; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         full(&sizes, value, dtype.or(Some(x.dtype())), device.or(Some(x.device())))
     }
-    "new_empty_strided" (x: Tensor, sizes: Ints, strides: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
-        Tensor::empty_strided(sizes, strides, dtype.unwrap_or(x.dtype()), device.unwrap_or(x.device()))
+    "new_empty_strided" (
+        x: Tensor, sizes: Ints, strides: Ints, dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
+        Tensor::empty_strided(
+            sizes,
+            strides,
+            dtype.unwrap_or(x.dtype()),
+            device.unwrap_or(x.device()),
+        )
     }
-    "arange" (end: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { range([0.into(), end, 1.into()], dtype, device) }
-    "arange.start" (start: Scalar, end: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { range([start, end, 1.into()], dtype, device) }
-    "arange.start_step" (start: Scalar, end: Scalar, step: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "arange" (end: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        range([0.into(), end, 1.into()], dtype, device)
+    }
+    "arange.start"
+    (start: Scalar, end: Scalar, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        range([start, end, 1.into()], dtype, device)
+    }
+    "arange.start_step" (
+        start: Scalar, end: Scalar, step: Scalar, dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         range([start, end, step], dtype, device)
     }
     /// `steps` numbers from `start` to `end`, evenly spaced.
     "linspace linspace.Tensor_Tensor linspace.Tensor_Scalar linspace.Scalar_Tensor"
-    associated linspace(start: Operand, end: Operand, steps: i64; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    associated linspace(
+        start: Operand, end: Operand, steps: i64; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         spaced([start, end], steps, None, dtype, device)
     }
     /// `base`, which is 10, to the powers that `linspace` gives.
     "logspace logspace.Tensor_Tensor logspace.Tensor_Scalar logspace.Scalar_Tensor"
-    associated logspace(start: Operand, end: Operand, steps: i64; base: f64, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    associated logspace(
+        start: Operand, end: Operand, steps: i64; base: f64, dtype: Option<ScalarType>,
+        device: Option<Device>
+    ) -> Tensor {
         spaced([start, end], steps, Some(base), dtype, device)
     }
     /// Ones on the diagonal, and zeros elsewhere.
-    "eye.m" associated eye(rows: i64, columns: i64; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "eye.m" associated eye(
+        rows: i64, columns: i64; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         let matrix = full(&[rows.into(), columns.into()], 0.0.into(), dtype, device)?;
         ops::FILL_.call((matrix.diagonal(0, 0, 1)?.as_impl(), 1.into())).map(|()| matrix)
     }
-    "eye" (size: i64, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { Tensor::eye_with(size, size, dtype, device) }
+    "eye" (size: i64, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        Tensor::eye_with(size, size, dtype, device)
+    }
     /// The rows and the columns of the elements that `tril` keeps.
-    "tril_indices" associated tril_indices(rows: i64, columns: i64; offset: i64, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
-        places(&Tensor::ones([rows, columns], ScalarType::Bool, Device::CPU)?.tril_with(offset)?, dtype, device)
+    "tril_indices" associated tril_indices(
+        rows: i64, columns: i64; offset: i64, dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
+        places(
+            &Tensor::ones([rows, columns], ScalarType::Bool, Device::CPU)?.tril_with(offset)?,
+            dtype,
+            device,
+        )
     }
     /// The rows and the columns of the elements that `triu` keeps.
-    "triu_indices" associated triu_indices(rows: i64, columns: i64; offset: i64, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
-        places(&Tensor::ones([rows, columns], ScalarType::Bool, Device::CPU)?.triu_with(offset)?, dtype, device)
+    "triu_indices" associated triu_indices(
+        rows: i64, columns: i64; offset: i64, dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
+        places(
+            &Tensor::ones([rows, columns], ScalarType::Bool, Device::CPU)?.triu_with(offset)?,
+            dtype,
+            device,
+        )
     }
 }
 

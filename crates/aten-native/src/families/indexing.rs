@@ -23,18 +23,25 @@ operators! {
     //! # Ok::<(), aten_native::Error>(())
     //! ```
 
-    /// Python's `x[a, :, b]`, with `None` for a colon. An index is a mask, or integers that may be negative.
+    /// Python's `x[a, :, b]`, with `None` for a colon. An index is a mask, or integers that may be
+    /// negative.
     "index.Tensor _unsafe_index.Tensor" method index(x: Tensor, indices: Indices) -> Tensor {
         Selection::new(x, &indices)?.read(x)
     }
     "index_select" (x: Tensor, dim: i64, index: Tensor) -> Tensor { x.index_select(dim, index) }
-    /// For each place in `index`, the element there, with that index for its coordinate along `dim`.
+    /// For each place in `index`, the element there, with that index for its coordinate along
+    /// `dim`.
     "gather" method gather(x: Tensor, dim: i64, index: Tensor) -> Tensor {
         if index.numel()? == 0 {
             return axis(x, dim).and_then(|_| x.new_zeros(index.sizes()?));
         }
-        let is_aligned = x.dim() > 0 && sizes_with(x, dim, length(index, dim).unwrap_or(0))? == index.sizes()?;
-        if is_aligned && index.dtype() == ScalarType::Long && x.is_contiguous() && x.dtype().item_size() <= 8 {
+        let is_aligned =
+            x.dim() > 0 && sizes_with(x, dim, length(index, dim).unwrap_or(0))? == index.sizes()?;
+        if is_aligned
+            && index.dtype() == ScalarType::Long
+            && x.is_contiguous()
+            && x.dtype().item_size() <= 8
+        {
             return gather_whole(x, dim, index);
         }
         span(x)?.index_select(0, &positions_along(x, dim, index)?.ravel()?)?.reshape(index.sizes()?)

@@ -102,7 +102,8 @@ operators! {
         if x.dtype().is_complex() { x.imag()?.eq(0) } else { x.logical_or(true) }
     }
     /// Whether it is within `atol + rtol · |other|` of `other`.
-    "isclose" method isclose(x: Tensor, other: Tensor; rtol: f64, atol: f64, equal_nan: bool) -> Elementwise {
+    "isclose"
+    method isclose(x: Tensor, other: Tensor; rtol: f64, atol: f64, equal_nan: bool) -> Elementwise {
         check_same_dtype(x, other)?;
         ensure!(rtol >= 0.0 && atol >= 0.0, InvalidArgument, "a tolerance is negative");
         let [a, b] = [x.to_dtype(floating(x.dtype()))?, other.to_dtype(floating(x.dtype()))?];
@@ -112,7 +113,8 @@ operators! {
         x.eq(other)?.logical_or(is_near)?.logical_or(are_nans)
     }
     /// Whether `isclose` holds everywhere.
-    "allclose" method allclose(x: Tensor, other: Tensor; rtol: f64, atol: f64, equal_nan: bool) -> bool {
+    "allclose"
+    method allclose(x: Tensor, other: Tensor; rtol: f64, atol: f64, equal_nan: bool) -> bool {
         x.isclose_with(other, rtol, atol, equal_nan)?.all(..)?.item()
     }
     "equal" (x: Tensor, other: Tensor) -> bool { x.equal(other) }
@@ -123,7 +125,8 @@ operators! {
         Pointwise::new(Where, [condition.into(), a, b])
     }
     /// `value` where `mask` is true.
-    "masked_fill.Scalar masked_fill.Tensor" updating masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Elementwise {
+    "masked_fill.Scalar masked_fill.Tensor"
+    updating masked_fill(x: Tensor, mask: Tensor, value: Operand) -> Elementwise {
         check_mask(mask)?;
         ensure!(value.tensor().is_none_or(|it| it.dim() == 0), Shape, "the value must have rank 0");
         let value = as_tensor(value, x.dtype(), x.device())?;

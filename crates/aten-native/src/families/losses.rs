@@ -16,51 +16,69 @@ operators! {
         of_distance(x, target, reduction, |it| it.square())
     }
     /// The absolute difference.
-    "l1_loss" functional l1_loss(x: Tensor, target: Tensor; reduction: Reduction) -> Tensor { of_distance(x, target, reduction, Ok) }
+    "l1_loss" functional l1_loss(x: Tensor, target: Tensor; reduction: Reduction) -> Tensor {
+        of_distance(x, target, reduction, Ok)
+    }
     /// `l1_loss` less `beta / 2`, which below `beta` is a parabola.
-    "smooth_l1_loss" functional smooth_l1_loss(x: Tensor, target: Tensor; reduction: Reduction, beta: f64) -> Tensor {
+    "smooth_l1_loss" functional smooth_l1_loss(
+        x: Tensor, target: Tensor; reduction: Reduction, beta: f64
+    ) -> Tensor {
         ensure!(beta >= 0.0, InvalidArgument, "`beta` is negative");
         of_distance(x, target, reduction, |it| smoothed(&it, beta))
     }
     /// `delta` times `smooth_l1_loss`.
-    "huber_loss" functional huber_loss(x: Tensor, target: Tensor; reduction: Reduction, delta: f64) -> Tensor {
+    "huber_loss"
+    functional huber_loss(x: Tensor, target: Tensor; reduction: Reduction, delta: f64) -> Tensor {
         ensure!(delta > 0.0, InvalidArgument, "`delta` is not positive");
         of_distance(x, target, reduction, |it| smoothed(&it, delta)?.mul(delta))
     }
     /// The cross entropy of probabilities of yes or no.
-    "binary_cross_entropy"
-    functional binary_cross_entropy(x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction) -> Tensor {
+    "binary_cross_entropy" functional binary_cross_entropy(
+        x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction
+    ) -> Tensor {
         check_float(x).and(check_sizes(target, "the target", x.sizes()?))?;
-        ensure!(!is_any(&x.lt(0)?.logical_or(x.gt(1)?)?)?, InvalidArgument, "a probability is outside 0..=1");
-        let (yes, no) = (wide(x)?.log()?.clamp_min(-100)?, wide(x)?.neg()?.log1p()?.clamp_min(-100)?);
+        ensure!(
+            !is_any(&x.lt(0)?.logical_or(x.gt(1)?)?)?,
+            InvalidArgument,
+            "a probability is outside 0..=1"
+        );
+        let (yes, no) =
+            (wide(x)?.log()?.clamp_min(-100)?, wide(x)?.neg()?.log1p()?.clamp_min(-100)?);
         let losses = wide(target)?.sub(1)?.mul(no)?.sub(yes.mul(target)?)?;
         reduced(weighted(losses, weight)?, reduction, x.dtype())
     }
     /// `binary_cross_entropy` of the sigmoid, with a further weight on each yes.
     "binary_cross_entropy_with_logits" functional binary_cross_entropy_with_logits(
-        x: Tensor, target: Tensor; weight: Option<Tensor>, pos_weight: Option<Tensor>, reduction: Reduction
+        x: Tensor, target: Tensor; weight: Option<Tensor>, pos_weight: Option<Tensor>,
+        reduction: Reduction
     ) -> Tensor {
         check_float(x).and(check_sizes(target, "the target", x.sizes()?))?;
         let factor = pos_weight.map(|it| wide(it)?.sub(1)?.mul(target)?.add(1)).transpose()?;
-        let losses = wide(target)?.rsub(1)?.mul(x)?.sub(weighted(logsigmoid(&wide(x)?)?, factor.as_ref())?)?;
+        let losses = wide(target)?
+            .rsub(1)?
+            .mul(x)?
+            .sub(weighted(logsigmoid(&wide(x)?)?, factor.as_ref())?)?;
         reduced(weighted(losses, weight)?, reduction, target.dtype())
     }
     /// The negative of the value of each target's class. Classes are dimension 1, or the only one.
-    "nll_loss_nd nll_loss nll_loss2d"
-    functional nll_loss(x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction, ignore_index: i64) -> Tensor {
+    "nll_loss_nd nll_loss nll_loss2d" functional nll_loss(
+        x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction, ignore_index: i64
+    ) -> Tensor {
         check_float(x)?;
         of_classes(&wide(x)?, target, weight, (reduction, ignore_index), 0.0)?.to_dtype(x.dtype())
     }
     /// `nll_loss` of `log_softmax`. The target is classes, or their probabilities.
     "cross_entropy_loss" functional cross_entropy(
-        x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction, ignore_index: i64, label_smoothing: f64
+        x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction, ignore_index: i64,
+        label_smoothing: f64
     ) -> Tensor {
         check_float(x).and(check_least_rank(x, 1))?;
         ensure!(label_smoothing <= 1.0, InvalidArgument, "`label_smoothing` is above 1");
         let (dim, smoothing) = (i64::from(x.dim() > 1), label_smoothing.max(0.0));
         let logs = wide(x)?.log_softmax(dim)?;
         if x.sizes()? != target.sizes()? {
-            return of_classes(&logs, target, weight, (reduction, ignore_index), smoothing)?.to_dtype(x.dtype());
+            return of_classes(&logs, target, weight, (reduction, ignore_index), smoothing)?
+                .to_dtype(x.dtype());
         }
         let shares = wide(target)?.mul(1.0 - smoothing)?.add(smoothing / x.size(dim)? as f64)?;
         reduced(by_class(&logs, weight)?.mul(shares)?.sum(dim)?.neg()?, reduction, x.dtype())

@@ -14,46 +14,67 @@ operators! {
     //! # Softmax
 
     /// Exponentials that add up to 1 along `dim`.
-    "softmax.int special_softmax" method softmax(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
+    "softmax.int special_softmax"
+    method softmax(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
         soft(Softmax::Plain, x, dim, dtype)
     }
     /// The logarithm of `softmax`.
-    "log_softmax.int special_log_softmax" method log_softmax(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
+    "log_softmax.int special_log_softmax"
+    method log_softmax(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
         soft(Softmax::Log, x, dim, dtype)
     }
-    "_softmax" (x: Tensor, dim: i64, widens: bool) -> Tensor { soft(Softmax::Plain, x, dim, widens.then_some(ScalarType::Float)) }
-    "_log_softmax" (x: Tensor, dim: i64, widens: bool) -> Tensor { soft(Softmax::Log, x, dim, widens.then_some(ScalarType::Float)) }
-    "_safe_softmax" (x: Tensor, dim: i64, dtype: Option<ScalarType>) -> Tensor { soft(Softmax::Safe, x, dim, dtype) }
+    "_softmax" (x: Tensor, dim: i64, widens: bool) -> Tensor {
+        soft(Softmax::Plain, x, dim, widens.then_some(ScalarType::Float))
+    }
+    "_log_softmax" (x: Tensor, dim: i64, widens: bool) -> Tensor {
+        soft(Softmax::Log, x, dim, widens.then_some(ScalarType::Float))
+    }
+    "_safe_softmax" (x: Tensor, dim: i64, dtype: Option<ScalarType>) -> Tensor {
+        soft(Softmax::Safe, x, dim, dtype)
+    }
 
     /// Gives the last dimensions, which have `sizes`, a mean of 0 and a variance of 1.
-    "layer_norm" functional layer_norm(x: Tensor, sizes: Ints, weight: Option<Tensor>, bias: Option<Tensor>; eps: f64) -> Tensor {
+    "layer_norm" functional layer_norm(
+        x: Tensor, sizes: Ints, weight: Option<Tensor>, bias: Option<Tensor>; eps: f64
+    ) -> Tensor {
         normalize(x, sizes, [weight, bias], (true, eps))
     }
-    "native_layer_norm" (x: Tensor, sizes: Ints, weight: Option<Tensor>, bias: Option<Tensor>, eps: f64) -> Three {
+    "native_layer_norm"
+    (x: Tensor, sizes: Ints, weight: Option<Tensor>, bias: Option<Tensor>, eps: f64) -> Three {
         let result = normalize(x, sizes, [weight, bias], (true, eps))?;
         let kept = &x.sizes()?[..x.dim() as usize - sizes.len()];
         let rows = x.reshape([product(kept), product(sizes)])?;
         with_moments(result, moments(&rows, eps)?, &[kept, &vec![1; sizes.len()]].concat(), weight)
     }
     /// Gives the last dimensions, which have `sizes`, a mean square of 1.
-    "rms_norm" functional rms_norm(x: Tensor, sizes: Ints, weight: Option<Tensor>; eps: Option<f64>) -> Tensor {
-        let least = if lane_of(x.dtype())? == ScalarType::Float { f32::EPSILON.into() } else { f64::EPSILON };
+    "rms_norm" functional rms_norm(
+        x: Tensor, sizes: Ints, weight: Option<Tensor>; eps: Option<f64>
+    ) -> Tensor {
+        let least = if lane_of(x.dtype())? == ScalarType::Float {
+            f32::EPSILON.into()
+        } else {
+            f64::EPSILON
+        };
         normalize(x, sizes, [weight, None], (false, eps.unwrap_or(least)))
     }
     /// Normalises each group of channels in each image.
-    "group_norm" functional group_norm(x: Tensor, groups: i64, weight: Option<Tensor>, bias: Option<Tensor>; eps: f64) -> Tensor {
+    "group_norm" functional group_norm(
+        x: Tensor, groups: i64, weight: Option<Tensor>, bias: Option<Tensor>; eps: f64
+    ) -> Tensor {
         Ok(by_groups(x, groups, [weight, bias], eps)?.0)
     }
-    "native_group_norm"
-    (x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, _batch: i64, _channels: i64, _plane: i64, groups: i64, eps: f64) -> Three {
+    "native_group_norm" (
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, _batch: i64, _channels: i64,
+        _plane: i64, groups: i64, eps: f64
+    ) -> Three {
         let (result, moments) = by_groups(x, groups, [weight, bias], eps)?;
         with_moments(result, moments, &[x.size(0)?, groups], weight)
     }
-    /// Normalises each channel by `mean` and `var`. In `training` it uses the batch's own, and moves
-    /// those two toward them.
+    /// Normalises each channel by `mean` and `var`. In `training` it uses the batch's own, and
+    /// moves those two toward them.
     "batch_norm" functional batch_norm(
-        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>, var: Option<Tensor>,
-        training: bool, momentum: f64, eps: f64
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>,
+        var: Option<Tensor>, training: bool, momentum: f64, eps: f64
     ) -> Tensor {
         if x.numel()? == 0 {
             return x.deep_clone();
@@ -61,17 +82,21 @@ operators! {
         Ok(by_batch(x, [weight, bias], [mean, var], training.then_some(momentum), eps)?.0)
     }
     "native_batch_norm _native_batch_norm_legit" (
-        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>, var: Option<Tensor>,
-        training: bool, momentum: f64, eps: f64
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>,
+        var: Option<Tensor>, training: bool, momentum: f64, eps: f64
     ) -> Three {
         by_batch(x, [weight, bias], [mean, var], training.then_some(momentum), eps)
     }
-    "_native_batch_norm_legit.no_stats"
-    (x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, training: bool, momentum: f64, eps: f64) -> Three {
+    "_native_batch_norm_legit.no_stats" (
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, training: bool, momentum: f64,
+        eps: f64
+    ) -> Three {
         by_batch(x, [weight, bias], [None, None], training.then_some(momentum), eps)
     }
-    "_native_batch_norm_legit_no_training"
-    (x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Tensor, var: Tensor, _momentum: f64, eps: f64) -> Three {
+    "_native_batch_norm_legit_no_training" (
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Tensor, var: Tensor,
+        _momentum: f64, eps: f64
+    ) -> Three {
         by_batch(x, [weight, bias], [Some(mean), Some(var)], None, eps)
     }
     "_native_batch_norm_legit_functional" (
@@ -79,13 +104,19 @@ operators! {
         training: bool, momentum: f64, eps: f64
     ) -> Tensors {
         let (mean, var) = (mean.deep_clone()?, var.deep_clone()?);
-        let (a, b, c) = by_batch(x, [weight, bias], [Some(&mean), Some(&var)], training.then_some(momentum), eps)?;
+        let (a, b, c) = by_batch(
+            x,
+            [weight, bias],
+            [Some(&mean), Some(&var)],
+            training.then_some(momentum),
+            eps,
+        )?;
         Ok(vec![a, b, c, mean, var])
     }
     /// Normalises each channel of each image, or without `use_input_stats` is `batch_norm`.
     "instance_norm" functional instance_norm(
-        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>, var: Option<Tensor>,
-        use_input_stats: bool, momentum: f64, eps: f64
+        x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>,
+        var: Option<Tensor>, use_input_stats: bool, momentum: f64, eps: f64
     ) -> Tensor {
         if !use_input_stats {
             return batch_norm(x, weight, bias, mean, var, false, momentum, eps);
@@ -93,12 +124,20 @@ operators! {
         let (result, [own_mean, _]) = by_groups(x, x.size(1)?, [weight, bias], eps)?;
         if mean.is_some() || var.is_some() {
             let own_var = wide(x)?.flatten(2, -1)?.var(2)?.mean(0)?;
-            update([mean, var], [own_mean.view([x.size(0)?, x.size(1)?])?.mean(0)?, own_var], momentum)?;
+            update(
+                [mean, var],
+                [own_mean.view([x.size(0)?, x.size(1)?])?.mean(0)?, own_var],
+                momentum,
+            )?;
         }
         Ok(result)
     }
-    "_weight_norm" (direction: Tensor, size: Tensor, dim: i64) -> Tensor { Ok(scaled_to(direction, size, dim)?.0) }
-    "_weight_norm_interface" (direction: Tensor, size: Tensor, dim: i64) -> Two { scaled_to(direction, size, dim) }
+    "_weight_norm" (direction: Tensor, size: Tensor, dim: i64) -> Tensor {
+        Ok(scaled_to(direction, size, dim)?.0)
+    }
+    "_weight_norm_interface" (direction: Tensor, size: Tensor, dim: i64) -> Two {
+        scaled_to(direction, size, dim)
+    }
 }
 
 type Parameters<'a> = [Option<&'a Tensor>; 2];
@@ -234,7 +273,8 @@ fn update(running: Parameters<'_>, own: [Tensor; 2], momentum: f64) -> Result<()
     })
 }
 
-/// Gives each slice along `dim` the norm `size`, and returns their norms before. -1 means the whole.
+/// Gives each slice along `dim` the norm `size`, and returns their norms before. -1 means the
+/// whole.
 fn scaled_to(direction: &Tensor, size: &Tensor, dim: i64) -> Result<(Tensor, Tensor)> {
     let kept = if dim == -1 { None } else { Some(axis(direction, dim)? as i64) };
     let others: Vec<_> = (0..direction.dim()).filter(|&it| Some(it) != kept).collect();

@@ -20,14 +20,18 @@ operators! {
             _ => bail!(InvalidArgument, "there is no padding mode {mode:?}"),
         }
     }
-    "constant_pad_nd" (x: Tensor, amounts: Ints, value: Scalar) -> Tensor { with_constant(x, amounts, value) }
+    "constant_pad_nd" (x: Tensor, amounts: Ints, value: Scalar) -> Tensor {
+        with_constant(x, amounts, value)
+    }
     "reflection_pad1d reflection_pad2d reflection_pad3d" (x: Tensor, amounts: Ints) -> Tensor {
         from_inside(x, amounts, Border::Reflect)
     }
     "replication_pad1d replication_pad2d replication_pad3d" (x: Tensor, amounts: Ints) -> Tensor {
         from_inside(x, amounts, Border::Replicate)
     }
-    "_pad_circular" (x: Tensor, amounts: Ints) -> Tensor { from_inside(x, amounts, Border::Circular) }
+    "_pad_circular" (x: Tensor, amounts: Ints) -> Tensor {
+        from_inside(x, amounts, Border::Circular)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -16,18 +16,28 @@ operators! {
     //! # Pooling
 
     /// The largest in each window of the last dimension. An empty `stride` is the kernel's size.
-    "max_pool1d" functional max_pool1d(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Tensor {
+    "max_pool1d" functional max_pool1d(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Tensor {
         largest(x, &Pool::new(x, 1, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// `max_pool1d`, and where in its plane each result was.
-    "max_pool1d_with_indices" functional max_pool1d_with_indices(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Two {
+    "max_pool1d_with_indices" functional max_pool1d_with_indices(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Two {
         largest_with_places(x, &Pool::new(x, 1, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// The mean of each window of the last dimension.
     "avg_pool1d" functional avg_pool1d(
-        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool, count_include_pad: bool
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool,
+        count_include_pad: bool
     ) -> Tensor {
-        average(x, &Pool::new(x, 1, [kernel, stride, padding, &[1]], ceil_mode)?, count_include_pad, None)
+        average(
+            x,
+            &Pool::new(x, 1, [kernel, stride, padding, &[1]], ceil_mode)?,
+            count_include_pad,
+            None,
+        )
     }
     /// The means of windows that bring the last dimension to `sizes`.
     "adaptive_avg_pool1d" functional adaptive_avg_pool1d(x: Tensor, sizes: Ints) -> Tensor {
@@ -37,44 +47,68 @@ operators! {
     "adaptive_max_pool1d" functional adaptive_max_pool1d(x: Tensor, sizes: Ints) -> Two {
         adaptive_largest(x, &each(sizes, 1, "output_size")?)
     }
-    /// The largest in each window of the last two dimensions. An empty `stride` is the kernel's size.
-    "max_pool2d" functional max_pool2d(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Tensor {
+    /// The largest in each window of the last two dimensions. An empty `stride` is the kernel's
+    /// size.
+    "max_pool2d" functional max_pool2d(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Tensor {
         largest(x, &Pool::new(x, 2, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// `max_pool2d`, and where in its plane each result was.
-    "max_pool2d_with_indices" functional max_pool2d_with_indices(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Two {
+    "max_pool2d_with_indices" functional max_pool2d_with_indices(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Two {
         largest_with_places(x, &Pool::new(x, 2, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// The mean of each window of the last two dimensions.
     "avg_pool2d" functional avg_pool2d(
-        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool, count_include_pad: bool, divisor: Option<i64>
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool,
+        count_include_pad: bool, divisor: Option<i64>
     ) -> Tensor {
-        average(x, &Pool::new(x, 2, [kernel, stride, padding, &[1]], ceil_mode)?, count_include_pad, divisor)
+        average(
+            x,
+            &Pool::new(x, 2, [kernel, stride, padding, &[1]], ceil_mode)?,
+            count_include_pad,
+            divisor,
+        )
     }
     /// The means of windows that bring the last two dimensions to `sizes`.
-    "adaptive_avg_pool2d _adaptive_avg_pool2d" functional adaptive_avg_pool2d(x: Tensor, sizes: Ints) -> Tensor {
+    "adaptive_avg_pool2d _adaptive_avg_pool2d"
+    functional adaptive_avg_pool2d(x: Tensor, sizes: Ints) -> Tensor {
         adaptive_average(x, &each(sizes, 2, "output_size")?)
     }
     /// The largest in such windows, and where in its plane each was.
     "adaptive_max_pool2d" functional adaptive_max_pool2d(x: Tensor, sizes: Ints) -> Two {
         adaptive_largest(x, &each(sizes, 2, "output_size")?)
     }
-    /// The largest in each window of the last three dimensions. An empty `stride` is the kernel's size.
-    "max_pool3d" functional max_pool3d(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Tensor {
+    /// The largest in each window of the last three dimensions. An empty `stride` is the kernel's
+    /// size.
+    "max_pool3d" functional max_pool3d(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Tensor {
         largest(x, &Pool::new(x, 3, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// `max_pool3d`, and where in its plane each result was.
-    "max_pool3d_with_indices" functional max_pool3d_with_indices(x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> Two {
+    "max_pool3d_with_indices" functional max_pool3d_with_indices(
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
+    ) -> Two {
         largest_with_places(x, &Pool::new(x, 3, [kernel, stride, padding, dilation], ceil_mode)?)
     }
     /// The mean of each window of the last three dimensions.
     "avg_pool3d" functional avg_pool3d(
-        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool, count_include_pad: bool, divisor: Option<i64>
+        x: Tensor, kernel: Ints; stride: Ints, padding: Ints, ceil_mode: bool,
+        count_include_pad: bool, divisor: Option<i64>
     ) -> Tensor {
-        average(x, &Pool::new(x, 3, [kernel, stride, padding, &[1]], ceil_mode)?, count_include_pad, divisor)
+        average(
+            x,
+            &Pool::new(x, 3, [kernel, stride, padding, &[1]], ceil_mode)?,
+            count_include_pad,
+            divisor,
+        )
     }
     /// The means of windows that bring the last three dimensions to `sizes`.
-    "adaptive_avg_pool3d _adaptive_avg_pool3d" functional adaptive_avg_pool3d(x: Tensor, sizes: Ints) -> Tensor {
+    "adaptive_avg_pool3d _adaptive_avg_pool3d"
+    functional adaptive_avg_pool3d(x: Tensor, sizes: Ints) -> Tensor {
         adaptive_average(x, &each(sizes, 3, "output_size")?)
     }
     /// The largest in such windows, and where in its plane each was.

@@ -14,8 +14,8 @@ use crate::execute::{compute, in_rows, strided, with_lane};
 operators! {
     //! # Products
     //!
-    //! Both factors have one dtype. In the `add…` forms the result is `beta · self + alpha · product`,
-    //! and a `beta` of 0 hides a NaN in `self`.
+    //! Both factors have one dtype. In the `add…` forms the result is `beta · self + alpha ·
+    //! product`, and a `beta` of 0 hides a NaN in `self`.
     //!
     //! ```
     //! # use aten_native::Tensor;
@@ -42,12 +42,19 @@ operators! {
         add_product(x, of_ranks([2, 2], a, b)?, b, [beta, alpha])
     }
     /// Adds `bmm`.
-    "baddbmm" updating baddbmm(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
+    "baddbmm"
+    updating baddbmm(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
         add_product(x, of_ranks([3, 3], a, b)?, b, [beta, alpha])
     }
     /// Adds the sum of `bmm`'s matrices.
-    "addbmm" updating addbmm(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
-        add_product(x, &of_ranks([3, 3], a, b)?.transpose(0, 1)?.flatten(1, 2)?, &b.flatten(0, 1)?, [beta, alpha])
+    "addbmm"
+    updating addbmm(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
+        add_product(
+            x,
+            &of_ranks([3, 3], a, b)?.transpose(0, 1)?.flatten(1, 2)?,
+            &b.flatten(0, 1)?,
+            [beta, alpha],
+        )
     }
     /// Adds `mv`.
     "addmv" updating addmv(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
@@ -57,7 +64,9 @@ operators! {
     "addr" updating addr(x: Tensor, a: Tensor, b: Tensor; beta: Scalar, alpha: Scalar) -> Tensor {
         let product = a.outer(b)?;
         let dtype = x.dtype().promote(product.dtype())?;
-        let scaled = |it: &Tensor, by: Scalar| it.to_dtype(dtype)?.mul(as_tensor(by.into(), dtype, x.device())?);
+        let scaled = |it: &Tensor, by: Scalar| {
+            it.to_dtype(dtype)?.mul(as_tensor(by.into(), dtype, x.device())?)
+        };
         let (start, product) = (x.expand_as(&product)?, scaled(&product, alpha)?);
         if is_number(beta, 0.0) { Ok(product) } else { scaled(&start, beta)?.add(product) }
     }
@@ -66,44 +75,64 @@ operators! {
         check_rank(weight, 1, 2).and_then(|()| multiply(x, &weight.t()?, bias))
     }
     /// `aᵀ · weight[i] · b + bias[i]` for each `i`.
-    "bilinear" functional bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Option<Tensor>) -> Tensor {
+    "bilinear"
+    functional bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Option<Tensor>) -> Tensor {
         let [outputs, _, width] = sizes_of(weight, "the weight")?;
-        let halves = a.matmul(&weight.transpose(0, 1)?.flatten(1, 2)?)?.unflatten(-1, [outputs, width])?;
+        let halves =
+            a.matmul(&weight.transpose(0, 1)?.flatten(1, 2)?)?.unflatten(-1, [outputs, width])?;
         let result = halves.matmul(&b.unsqueeze(-1)?)?.squeeze(-1)?;
         bias.map_or(Ok(result.clone()), |bias| result.add(bias))
     }
     /// The product of each element with each of `other`'s, as a matrix.
-    "outer ger" method outer(a: Tensor, b: Tensor) -> Tensor { of_ranks([1, 1], a, b)?.unsqueeze(1)?.mul(b) }
+    "outer ger" method outer(a: Tensor, b: Tensor) -> Tensor {
+        of_ranks([1, 1], a, b)?.unsqueeze(1)?.mul(b)
+    }
     /// The sums of products along the last dimensions of both.
     "inner" method inner(a: Tensor, b: Tensor) -> Tensor {
         if a.dim() == 0 || b.dim() == 0 { a.mul(b) } else { a.tensordot(b, [-1], [-1]) }
     }
     /// `vdot` along a dimension, with the others broadcast.
-    "linalg_vecdot" method vecdot(a: Tensor, b: Tensor; dim: i64) -> Tensor { a.conj()?.mul(b)?.sum(dim) }
+    "linalg_vecdot" method vecdot(a: Tensor, b: Tensor; dim: i64) -> Tensor {
+        a.conj()?.mul(b)?.sum(dim)
+    }
     /// The sums of products along pairs of dimensions.
     "tensordot" method tensordot(a: Tensor, b: Tensor, own_dims: Ints, other_dims: Ints) -> Tensor {
         contract(a, b, own_dims, other_dims)
     }
     /// Einstein's summation, such as `"bij,bjk->bik"`. The operands are taken from left to right.
-    "einsum" associated einsum(equation: Text, operands: Tensors) -> Tensor { super::einsum::evaluate(equation, operands) }
+    "einsum" associated einsum(equation: Text, operands: Tensors) -> Tensor {
+        super::einsum::evaluate(equation, operands)
+    }
     /// The Kronecker product.
     "kron" method kron(a: Tensor, b: Tensor) -> Tensor {
         let rank = a.dim().max(b.dim()) as usize;
         let (a, b) = (with_rank(a, rank)?, with_rank(b, rank)?);
-        let spaced = |it: &Tensor, at: usize| it.reshape(it.sizes()?.iter().flat_map(|&size| [[size, 1], [1, size]][at]).collect::<Vec<_>>());
-        let sizes: Vec<_> = a.sizes()?.iter().zip(b.sizes()?).map(|(&a, &b)| product(&[a, b])).collect();
+        let spaced = |it: &Tensor, at: usize| {
+            it.reshape(
+                it.sizes()?.iter().flat_map(|&size| [[size, 1], [1, size]][at]).collect::<Vec<_>>(),
+            )
+        };
+        let sizes: Vec<_> =
+            a.sizes()?.iter().zip(b.sizes()?).map(|(&a, &b)| product(&[a, b])).collect();
         spaced(&a, 0)?.mul(spaced(&b, 1)?)?.reshape(sizes)
     }
     /// The cross product along `dim`, or along the first dimension of size 3.
     "cross linalg_cross" method cross(a: Tensor, b: Tensor, dim: Option<i64>) -> Tensor {
         check_same_dtype(a, b).and(check_rank(b, a.dim() as usize, a.dim() as usize))?;
-        let dim = dim.or(a.sizes()?.iter().position(|&it| it == 3).map(|it| it as i64)).unwrap_or(0);
-        ensure!(a.size(dim)? == 3 && b.size(dim)? == 3, Shape, "dimension {dim} does not have size 3");
+        let dim =
+            dim.or(a.sizes()?.iter().position(|&it| it == 3).map(|it| it as i64)).unwrap_or(0);
+        ensure!(
+            a.size(dim)? == 3 && b.size(dim)? == 3,
+            Shape,
+            "dimension {dim} does not have size 3"
+        );
         let turned = |it: &Tensor, by: i64| it.roll_with([by], [dim]);
         turned(a, -1)?.mul(turned(b, 1)?)?.sub(turned(a, 1)?.mul(turned(b, -1)?)?)
     }
     /// The sum of a matrix's diagonal.
-    "trace" method trace(x: Tensor) -> Tensor { check_rank(x, 2, 2).and_then(|()| x.diagonal(0, 0, 1)?.sum(..)) }
+    "trace" method trace(x: Tensor) -> Tensor {
+        check_rank(x, 2, 2).and_then(|()| x.diagonal(0, 0, 1)?.sum(..))
+    }
 }
 
 /// `a`, if the two have these ranks and the same batch.

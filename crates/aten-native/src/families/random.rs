@@ -14,43 +14,72 @@ operators! {
     //! They come from the current [`Generator`](crate::Generator).
 
     /// Uniform numbers from 0 up to 1.
-    "rand rand.generator" associated rand(sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "rand rand.generator"
+    associated rand(sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
         uniform(blank(sizes, dtype.unwrap_or(ScalarType::Float), device)?, 0.0, 1.0)
     }
     /// Normal numbers with a mean of 0 and a variance of 1.
-    "randn randn.generator" associated randn(sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "randn randn.generator"
+    associated randn(sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
         normal(blank(sizes, dtype.unwrap_or(ScalarType::Float), device)?, 0.0, 1.0)
     }
     /// Uniform integers from `low` up to `high`.
-    "randint.low randint.low_generator" associated randint(low: i64, high: i64, sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+    "randint.low randint.low_generator" associated randint(
+        low: i64, high: i64, sizes: Ints; dtype: Option<ScalarType>, device: Option<Device>
+    ) -> Tensor {
         integers(blank(sizes, dtype.unwrap_or(ScalarType::Long), device)?, low, high)
     }
-    "randint randint.generator" (high: i64, sizes: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor { Tensor::randint_with(0, high, sizes, dtype, device) }
+    "randint randint.generator"
+    (high: i64, sizes: Ints, dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        Tensor::randint_with(0, high, sizes, dtype, device)
+    }
     /// The integers below `count`, shuffled.
-    "randperm randperm.generator" associated randperm(count: i64; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
-        let mut order = Tensor::arange(0, count, 1, ScalarType::Long, Device::CPU)?.to_vec::<i64>()?;
+    "randperm randperm.generator"
+    associated randperm(count: i64; dtype: Option<ScalarType>, device: Option<Device>) -> Tensor {
+        let mut order =
+            Tensor::arange(0, count, 1, ScalarType::Long, Device::CPU)?.to_vec::<i64>()?;
         Generator::with_current(|stream| stream.shuffle(&mut order));
-        Tensor::from_vec(order, [count])?.to(dtype.unwrap_or(ScalarType::Long), device.unwrap_or(Device::CPU))
+        Tensor::from_vec(order, [count])?
+            .to(dtype.unwrap_or(ScalarType::Long), device.unwrap_or(Device::CPU))
     }
     /// `rand` with the sizes of `self`.
-    "rand_like" method rand_like(x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "rand_like" method rand_like(
+        x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>
+    ) -> Tensor {
         uniform(x.zeros_like_with(dtype, device, format)?, 0.0, 1.0)
     }
     /// `randn` with the sizes of `self`.
-    "randn_like" method randn_like(x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "randn_like" method randn_like(
+        x: Tensor; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>
+    ) -> Tensor {
         normal(x.zeros_like_with(dtype, device, format)?, 0.0, 1.0)
     }
     /// `randint` with the sizes of `self`.
-    "randint_like.low_dtype" method randint_like(x: Tensor, low: i64, high: i64; dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor {
+    "randint_like.low_dtype" method randint_like(
+        x: Tensor, low: i64, high: i64; dtype: Option<ScalarType>, device: Option<Device>,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
         integers(x.zeros_like_with(dtype, device, format)?, low, high)
     }
-    "randint_like" (x: Tensor, high: i64, dtype: Option<ScalarType>, device: Option<Device>, format: Option<MemoryFormat>) -> Tensor { x.randint_like_with(0, high, dtype, device, format) }
+    "randint_like" (
+        x: Tensor, high: i64, dtype: Option<ScalarType>, device: Option<Device>,
+        format: Option<MemoryFormat>
+    ) -> Tensor {
+        x.randint_like_with(0, high, dtype, device, format)
+    }
     /// Uniform numbers from `low` up to `high`, in the sizes of `self`.
-    "uniform" updating uniform(x: Tensor, low: f64, high: f64) -> Tensor { uniform(x.zeros_like()?, low, high) }
+    "uniform" updating uniform(x: Tensor, low: f64, high: f64) -> Tensor {
+        uniform(x.zeros_like()?, low, high)
+    }
     /// Overwrites it with normal numbers.
-    "normal_" method normal_(x: Tensor, mean: f64, std: f64) -> Written { normal(x.clone(), mean, std) }
-    "normal_functional" (x: Tensor, mean: f64, std: f64) -> Tensor { normal(x.zeros_like()?, mean, std) }
-    "normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor" (mean: Operand, std: Operand) -> Tensor {
+    "normal_" method normal_(x: Tensor, mean: f64, std: f64) -> Written {
+        normal(x.clone(), mean, std)
+    }
+    "normal_functional" (x: Tensor, mean: f64, std: f64) -> Tensor {
+        normal(x.zeros_like()?, mean, std)
+    }
+    "normal.Tensor_Tensor normal.Tensor_float normal.float_Tensor"
+    (mean: Operand, std: Operand) -> Tensor {
         let both = super::common::binary(aten_cpu::Function::Add, mean, std)?.run()?;
         normal(both.new_zeros(both.sizes()?)?, 0.0, 1.0)?.mul(std)?.add(mean)
     }
@@ -62,11 +91,17 @@ operators! {
     }
     /// 1 with the probability in each element, and else 0.
     "bernoulli" method bernoulli(x: Tensor) -> Tensor { toss(&x.new_zeros(x.sizes()?)?, x.into()) }
-    "bernoulli.p bernoulli.Tensor" (x: Tensor, chance: Operand) -> Tensor { toss(&x.zeros_like()?, chance) }
+    "bernoulli.p bernoulli.Tensor" (x: Tensor, chance: Operand) -> Tensor {
+        toss(&x.zeros_like()?, chance)
+    }
     /// For each row of weights, `count` indices that are drawn by them.
-    "multinomial" method multinomial(x: Tensor, count: i64; replacement: bool) -> Tensor { choose(x, count, replacement) }
+    "multinomial" method multinomial(x: Tensor, count: i64; replacement: bool) -> Tensor {
+        choose(x, count, replacement)
+    }
     /// If `train`, zeros each element with probability `p`, and scales up the others.
-    "dropout" functional dropout(x: Tensor, p: f64, train: bool) -> Tensor { drop_out(x, x.clone(), p, train) }
+    "dropout" functional dropout(x: Tensor, p: f64, train: bool) -> Tensor {
+        drop_out(x, x.clone(), p, train)
+    }
     "native_dropout" (x: Tensor, p: f64, train: Option<bool>) -> Two {
         let kept = drop_out(&x.ones_like()?, x.clone(), p, train.unwrap_or(true))?;
         Ok((x.mul(&kept)?, kept.ne(0)?))

@@ -26,26 +26,42 @@ operators! {
         joined(list, Tensor::atleast_1d, list.first().is_some_and(|it| it.dim() > 1).into())
     }
     /// Joins along dimension 0, with lists as rows.
-    "vstack row_stack" associated vstack(list: Tensors) -> Tensor { joined(list, Tensor::atleast_2d, 0) }
+    "vstack row_stack" associated vstack(list: Tensors) -> Tensor {
+        joined(list, Tensor::atleast_2d, 0)
+    }
     /// Joins along dimension 2, after `atleast_3d`.
     "dstack" associated dstack(list: Tensors) -> Tensor { joined(list, Tensor::atleast_3d, 2) }
     /// Joins along dimension 1, with lists as columns.
     "column_stack" associated column_stack(list: Tensors) -> Tensor {
-        joined(list, |it| if it.dim() < 2 { it.reshape([it.numel()?, 1]) } else { Ok(it.clone()) }, 1)
+        joined(
+            list,
+            |it| if it.dim() < 2 { it.reshape([it.numel()?, 1]) } else { Ok(it.clone()) },
+            1,
+        )
     }
     /// The matrices along a diagonal, with zeros around them.
     "block_diag" associated block_diag(list: Tensors) -> Tensor { along_diagonal(list) }
     /// A row for each way to take one element from every list.
     "cartesian_prod" associated cartesian_prod(lists: Tensors) -> Tensor {
-        let columns = Tensor::meshgrid(lists, None)?.iter().map(Tensor::ravel).collect::<Result<Vec<_>>>()?;
+        let columns =
+            Tensor::meshgrid(lists, None)?.iter().map(Tensor::ravel).collect::<Result<Vec<_>>>()?;
         if let [only] = &columns[..] { Ok(only.clone()) } else { Tensor::stack(&columns, 1) }
     }
     /// The whole tensor this many times along each dimension. More counts add dimensions in front.
     "repeat" method repeat(x: Tensor, counts: Ints) -> Tensor {
         check_rank(x, 0, counts.len())?;
-        ensure!(counts.iter().all(|&it| it >= 0), InvalidArgument, "the counts {counts:?} are negative");
+        ensure!(
+            counts.iter().all(|&it| it >= 0),
+            InvalidArgument,
+            "the counts {counts:?} are negative"
+        );
         let base = with_rank(x, counts.len())?;
-        let sizes: Vec<_> = base.sizes()?.iter().zip(counts).map(|(&size, &count)| product(&[size, count])).collect();
+        let sizes: Vec<_> = base
+            .sizes()?
+            .iter()
+            .zip(counts)
+            .map(|(&size, &count)| product(&[size, count]))
+            .collect();
         let mut repeated = counts.iter().enumerate().rev().filter(|it| *it.1 != 1);
         let spread = repeated.try_fold(base, |x, (dim, &count)| widened(&x, dim as i64, count))?;
         spread.deep_clone_in(MemoryFormat::Contiguous)?.view(sizes)
@@ -55,14 +71,16 @@ operators! {
         x.repeat([&vec![1; (x.dim() as usize).saturating_sub(counts.len())], counts].concat())
     }
     /// Each slice along `dim`, or each element, `counts` times in a row.
-    "repeat_interleave.self_int repeat_interleave.self_Tensor"
-    method repeat_interleave(x: Tensor, counts: Operand, dim: Option<i64>; output_size: Option<i64>) -> Tensor {
+    "repeat_interleave.self_int repeat_interleave.self_Tensor" method repeat_interleave(
+        x: Tensor, counts: Operand, dim: Option<i64>; output_size: Option<i64>
+    ) -> Tensor {
         let (x, dim) = match dim {
             Some(dim) => (x.clone(), wrap_dim(dim, x.dim() as usize)? as i64),
             None => (x.ravel()?, 0),
         };
         if let Some(counts) = counts.tensor() {
-            return x.index_select(dim, &interleaved(&counts.expand([x.size(dim)?])?, output_size)?);
+            return x
+                .index_select(dim, &interleaved(&counts.expand([x.size(dim)?])?, output_size)?);
         }
         let count: i64 = super::common::as_tensor(counts, ScalarType::Long, Device::CPU)?.item()?;
         ensure!(count >= 0, InvalidArgument, "the count {count} is negative");
@@ -76,19 +94,31 @@ operators! {
     "flip" method flip(x: Tensor, dims: Ints) -> Tensor {
         let mask = ReductionPlan::mask(x.dim() as usize, Some(dims))?;
         let flip = |x: Tensor, dim: i64| {
-            x.index_select(dim, &Tensor::arange(x.size(dim)? - 1, -1, -1, ScalarType::Long, x.device())?)
+            x.index_select(
+                dim,
+                &Tensor::arange(x.size(dim)? - 1, -1, -1, ScalarType::Long, x.device())?,
+            )
         };
-        let mut dims = (0..x.dim()).filter(|&dim| mask[dim as usize] && x.numel().is_ok_and(|it| it > 0));
+        let mut dims =
+            (0..x.dim()).filter(|&dim| mask[dim as usize] && x.numel().is_ok_and(|it| it > 0));
         let flipped = dims.try_fold(x.clone(), flip)?;
-        if x.is_contiguous() && !flipped.is_alias_of(x) { Ok(flipped) } else { written(x.empty_like()?, &flipped) }
+        if x.is_contiguous() && !flipped.is_alias_of(x) {
+            Ok(flipped)
+        } else {
+            written(x.empty_like()?, &flipped)
+        }
     }
     /// Reverses dimension 1.
     "fliplr" method fliplr(x: Tensor) -> Tensor { x.flip([1]) }
     /// Reverses dimension 0.
-    "flipud" method flipud(x: Tensor) -> Tensor { check_least_rank(x, 1).and_then(|()| x.flip([0])) }
+    "flipud" method flipud(x: Tensor) -> Tensor {
+        check_least_rank(x, 1).and_then(|()| x.flip([0]))
+    }
     /// Turns by `k` quarters, from the first of `dims` toward the second.
     "rot90" method rot90(x: Tensor; k: i64, dims: Ints) -> Tensor {
-        let &[a, b] = dims else { c10_core::bail!(InvalidArgument, "it needs two dimensions, not {dims:?}") };
+        let &[a, b] = dims else {
+            c10_core::bail!(InvalidArgument, "it needs two dimensions, not {dims:?}")
+        };
         ensure!(axis(x, a)? != axis(x, b)?, InvalidArgument, "the dimensions are the same");
         match k.rem_euclid(4) {
             0 => x.deep_clone_in(MemoryFormat::Contiguous),
@@ -97,9 +127,14 @@ operators! {
             _ => x.flip([a])?.transpose(a, b),
         }
     }
-    /// Moves the elements on by `shifts` along `dims`, or in row-major order, and round to the start.
+    /// Moves the elements on by `shifts` along `dims`, or in row-major order, and round to the
+    /// start.
     "roll" method roll(x: Tensor, shifts: Ints; dims: Ints) -> Tensor {
-        ensure!(shifts.len() == dims.len().max(1), InvalidArgument, "{shifts:?} are no shifts for dimensions {dims:?}");
+        ensure!(
+            shifts.len() == dims.len().max(1),
+            InvalidArgument,
+            "{shifts:?} are no shifts for dimensions {dims:?}"
+        );
         if x.numel()? == 0 {
             return x.deep_clone();
         } else if dims.is_empty() {
@@ -107,17 +142,26 @@ operators! {
         }
         shifts.iter().zip(dims).try_fold(x.clone(), |x, (&shift, &dim)| {
             let (size, shift) = (x.size(dim)?, shift.rem_euclid(x.size(dim)?));
-            Tensor::cat(&[x.narrow(dim, size - shift, shift)?, x.narrow(dim, 0, size - shift)?], dim)
+            Tensor::cat(
+                &[x.narrow(dim, size - shift, shift)?, x.narrow(dim, 0, size - shift)?],
+                dim,
+            )
         })
     }
     /// Each matrix, with zeros above a diagonal.
-    "tril" updating tril(x: Tensor; diagonal: i64) -> Tensor { x.masked_fill(&diagonals(x)?.gt(diagonal)?, 0) }
+    "tril" updating tril(x: Tensor; diagonal: i64) -> Tensor {
+        x.masked_fill(&diagonals(x)?.gt(diagonal)?, 0)
+    }
     /// Each matrix, with zeros below a diagonal.
-    "triu" updating triu(x: Tensor; diagonal: i64) -> Tensor { x.masked_fill(&diagonals(x)?.lt(diagonal)?, 0) }
+    "triu" updating triu(x: Tensor; diagonal: i64) -> Tensor {
+        x.masked_fill(&diagonals(x)?.lt(diagonal)?, 0)
+    }
     /// Matrices of zeros, with the last dimension on a diagonal.
     "diag_embed" method diag_embed(x: Tensor; offset: i64, dim0: i64, dim1: i64) -> Tensor {
-        let (rank, size) = (x.dim() as usize + 1, x.size(-1)?.saturating_add(offset.saturating_abs()));
-        let (mut sizes, [a, b]) = (x.sizes()?[..rank - 2].to_vec(), [wrap_dim(dim0, rank)?, wrap_dim(dim1, rank)?]);
+        let (rank, size) =
+            (x.dim() as usize + 1, x.size(-1)?.saturating_add(offset.saturating_abs()));
+        let (mut sizes, [a, b]) =
+            (x.sizes()?[..rank - 2].to_vec(), [wrap_dim(dim0, rank)?, wrap_dim(dim1, rank)?]);
         ensure!(a != b, InvalidArgument, "the dimensions are the same");
         [a.min(b), a.max(b)].into_iter().for_each(|dim| sizes.insert(dim, size));
         x.new_zeros(sizes)?.diagonal_scatter_with(x, offset, dim0, dim1)
@@ -125,10 +169,16 @@ operators! {
     /// The matrix with this list on a diagonal, or a copy of this matrix's diagonal.
     "diag" method diag(x: Tensor; offset: i64) -> Tensor {
         check_rank(x, 1, 2)?;
-        if x.dim() == 1 { x.diagflat_with(offset) } else { x.diagonal(offset, 0, 1)?.deep_clone_in(MemoryFormat::Contiguous) }
+        if x.dim() == 1 {
+            x.diagflat_with(offset)
+        } else {
+            x.diagonal(offset, 0, 1)?.deep_clone_in(MemoryFormat::Contiguous)
+        }
     }
     /// The matrix with all the elements on a diagonal.
-    "diagflat" method diagflat(x: Tensor; offset: i64) -> Tensor { x.ravel()?.diag_embed_with(offset, 0, 1) }
+    "diagflat" method diagflat(x: Tensor; offset: i64) -> Tensor {
+        x.ravel()?.diag_embed_with(offset, 0, 1)
+    }
     /// Moves `factor²` channels into a square of pixels each.
     "pixel_shuffle" functional pixel_shuffle(x: Tensor, factor: i64) -> Tensor {
         let [channels, height, width] = image_sizes(x, factor)?;
@@ -139,11 +189,13 @@ operators! {
     /// Undoes `pixel_shuffle`.
     "pixel_unshuffle" functional pixel_unshuffle(x: Tensor, factor: i64) -> Tensor {
         let [channels, height, width] = image_sizes(x, factor)?;
-        let result @ [_, height, width] = [product(&[channels, factor, factor]), height / factor, width / factor];
+        let result @ [_, height, width] =
+            [product(&[channels, factor, factor]), height / factor, width / factor];
         regrouped(x, &[channels, height, factor, width, factor], &[0, 2, 4, 1, 3], result)
     }
     /// Deals the channels of `groups` out in turn.
-    "channel_shuffle native_channel_shuffle" functional channel_shuffle(x: Tensor, groups: i64) -> Tensor {
+    "channel_shuffle native_channel_shuffle"
+    functional channel_shuffle(x: Tensor, groups: i64) -> Tensor {
         check_least_rank(x, 3)?;
         ensure!(groups > 0, InvalidArgument, "there must be groups, not {groups}");
         let dealt = x.unflatten(1, [groups, x.size(1)? / groups])?.transpose(1, 2)?;

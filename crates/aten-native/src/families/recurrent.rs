@@ -11,50 +11,104 @@ use crate::declare::operators;
 operators! {
     //! # Recurrent layers
 
-    /// An LSTM, as `torch.lstm`: the outputs, and the last hidden and cell states. `parameters` are a
-    /// module's, in their order.
+    /// An LSTM, as `torch.lstm`: the outputs, and the last hidden and cell states. `parameters` are
+    /// a module's, in their order.
     "lstm.input" functional lstm(
-        x: Tensor, state: Tensors, parameters: Tensors,
-        has_biases: bool, layers: i64, dropout: f64, train: bool, bidirectional: bool, batch_first: bool
+        x: Tensor, state: Tensors, parameters: Tensors, has_biases: bool, layers: i64, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool
     ) -> Three {
-        let stack = Stack { cell: Cell::Lstm, has_biases, layers, dropout: (dropout, train), bidirectional, batch_first };
-        stack.run(x, state, parameters).map(|(out, state)| (out, state[0].clone(), state[1].clone()))
+        let stack = Stack {
+            cell: Cell::Lstm,
+            has_biases,
+            layers,
+            dropout: (dropout, train),
+            bidirectional,
+            batch_first,
+        };
+        stack
+            .run(x, state, parameters)
+            .map(|(out, state)| (out, state[0].clone(), state[1].clone()))
     }
     /// A GRU, as `torch.gru`: the outputs, and the last state.
     "gru.input" functional gru(
-        x: Tensor, state: Tensor, parameters: Tensors,
-        has_biases: bool, layers: i64, dropout: f64, train: bool, bidirectional: bool, batch_first: bool
+        x: Tensor, state: Tensor, parameters: Tensors, has_biases: bool, layers: i64, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool
     ) -> Two {
-        let stack = Stack { cell: Cell::Gru, has_biases, layers, dropout: (dropout, train), bidirectional, batch_first };
-        stack.run(x, std::slice::from_ref(state), parameters).map(|(out, state)| (out, state[0].clone()))
+        let stack = Stack {
+            cell: Cell::Gru,
+            has_biases,
+            layers,
+            dropout: (dropout, train),
+            bidirectional,
+            batch_first,
+        };
+        stack
+            .run(x, std::slice::from_ref(state), parameters)
+            .map(|(out, state)| (out, state[0].clone()))
     }
     /// An Elman network with `tanh`, as `torch.rnn_tanh`: the outputs, and the last state.
     "rnn_tanh.input" functional rnn_tanh(
-        x: Tensor, state: Tensor, parameters: Tensors,
-        has_biases: bool, layers: i64, dropout: f64, train: bool, bidirectional: bool, batch_first: bool
+        x: Tensor, state: Tensor, parameters: Tensors, has_biases: bool, layers: i64, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool
     ) -> Two {
-        let stack = Stack { cell: Cell::Tanh, has_biases, layers, dropout: (dropout, train), bidirectional, batch_first };
-        stack.run(x, std::slice::from_ref(state), parameters).map(|(out, state)| (out, state[0].clone()))
+        let stack = Stack {
+            cell: Cell::Tanh,
+            has_biases,
+            layers,
+            dropout: (dropout, train),
+            bidirectional,
+            batch_first,
+        };
+        stack
+            .run(x, std::slice::from_ref(state), parameters)
+            .map(|(out, state)| (out, state[0].clone()))
     }
     /// An Elman network with `relu`, as `torch.rnn_relu`: the outputs, and the last state.
     "rnn_relu.input" functional rnn_relu(
-        x: Tensor, state: Tensor, parameters: Tensors,
-        has_biases: bool, layers: i64, dropout: f64, train: bool, bidirectional: bool, batch_first: bool
+        x: Tensor, state: Tensor, parameters: Tensors, has_biases: bool, layers: i64, dropout: f64,
+        train: bool, bidirectional: bool, batch_first: bool
     ) -> Two {
-        let stack = Stack { cell: Cell::Relu, has_biases, layers, dropout: (dropout, train), bidirectional, batch_first };
-        stack.run(x, std::slice::from_ref(state), parameters).map(|(out, state)| (out, state[0].clone()))
+        let stack = Stack {
+            cell: Cell::Relu,
+            has_biases,
+            layers,
+            dropout: (dropout, train),
+            bidirectional,
+            batch_first,
+        };
+        stack
+            .run(x, std::slice::from_ref(state), parameters)
+            .map(|(out, state)| (out, state[0].clone()))
     }
-    "lstm_cell" (x: Tensor, state: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>, b_hh: Option<Tensor>) -> Tensors {
+    "lstm_cell" (
+        x: Tensor, state: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
+        b_hh: Option<Tensor>
+    ) -> Tensors {
         Cell::Lstm.step(&linear(x, w_ih, b_ih)?, state, w_hh, b_hh)
     }
-    "gru_cell" (x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>, b_hh: Option<Tensor>) -> Tensor {
-        Ok(Cell::Gru.step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?.remove(0))
+    "gru_cell" (
+        x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
+        b_hh: Option<Tensor>
+    ) -> Tensor {
+        Ok(Cell::Gru
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .remove(0))
     }
-    "rnn_tanh_cell" (x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>, b_hh: Option<Tensor>) -> Tensor {
-        Ok(Cell::Tanh.step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?.remove(0))
+    "rnn_tanh_cell" (
+        x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
+        b_hh: Option<Tensor>
+    ) -> Tensor {
+        Ok(Cell::Tanh
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .remove(0))
     }
-    "rnn_relu_cell" (x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>, b_hh: Option<Tensor>) -> Tensor {
-        Ok(Cell::Relu.step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?.remove(0))
+    "rnn_relu_cell" (
+        x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
+        b_hh: Option<Tensor>
+    ) -> Tensor {
+        Ok(Cell::Relu
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .remove(0))
     }
 }
 
@@ -131,7 +185,7 @@ impl Stack {
         );
         // One more is the projection of an LSTM's output.
         let each = parameters.len() / cells;
-        let fits = parameters.len() % cells == 0
+        let fits = parameters.len().is_multiple_of(cells)
             && (each == least || each == least + 1 && self.cell == Cell::Lstm);
         ensure!(
             fits,

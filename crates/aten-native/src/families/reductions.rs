@@ -15,8 +15,8 @@ use crate::execute::{compute, dense, with_lane};
 operators! {
     //! # Reductions
     //!
-    //! `dims` is one dimension, a list, or `..` for all. They go, or with `keepdim` get size 1. Integers
-    //! are summed as `Long`, and narrow floats in `f32`.
+    //! `dims` is one dimension, a list, or `..` for all. They go, or with `keepdim` get size 1.
+    //! Integers are summed as `Long`, and narrow floats in `f32`.
     //!
     //! ```
     //! # use aten_native::Tensor;
@@ -28,27 +28,36 @@ operators! {
     //! ```
 
     /// The sum.
-    "sum.dim_IntList" method sum(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "sum.dim_IntList"
+    method sum(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         total(Join::Sum, x, Over::new(x, dims, keepdim)?, dtype)
     }
-    "sum" (x: Tensor, dtype: Option<ScalarType>) -> Tensor { total(Join::Sum, x, Over::all(x)?, dtype) }
+    "sum" (x: Tensor, dtype: Option<ScalarType>) -> Tensor {
+        total(Join::Sum, x, Over::all(x)?, dtype)
+    }
     /// The sum, with a NaN as zero.
-    "nansum" method nansum(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "nansum"
+    method nansum(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         Tensor::r#where(&x.isnan()?, false, x)?.sum_with(dims, keepdim, dtype)
     }
     /// The product along one dimension.
-    "prod.dim_int" method prod_dim(x: Tensor, dim: i64; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "prod.dim_int"
+    method prod_dim(x: Tensor, dim: i64; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         total(Join::Product, x, Over::new(x, Some(&[dim]), keepdim)?, dtype)
     }
     /// The product of all.
-    "prod" method prod(x: Tensor; dtype: Option<ScalarType>) -> Tensor { total(Join::Product, x, Over::all(x)?, dtype) }
+    "prod" method prod(x: Tensor; dtype: Option<ScalarType>) -> Tensor {
+        total(Join::Product, x, Over::all(x)?, dtype)
+    }
     /// The mean.
-    "mean.dim" method mean(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "mean.dim"
+    method mean(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         average(x, Over::new(x, dims, keepdim)?, dtype)
     }
     "mean" (x: Tensor, dtype: Option<ScalarType>) -> Tensor { average(x, Over::all(x)?, dtype) }
     /// The mean of what is not a NaN.
-    "nanmean" method nanmean(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "nanmean"
+    method nanmean(x: Tensor, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         check_inexact(x.dtype())?;
         let count = x.isnan()?.logical_not()?.sum_with(dims, keepdim, None)?;
         wide(x)?.nansum_with(dims, keepdim, None)?.div(count)?.to_dtype(dtype.unwrap_or(x.dtype()))
@@ -60,7 +69,11 @@ operators! {
             return x.deep_clone();
         }
         let added = x.dim() as usize - sizes.len();
-        let mask = x.sizes()?.iter().enumerate().map(|(dim, &size)| dim < added || sizes[dim - added] != size);
+        let mask = x
+            .sizes()?
+            .iter()
+            .enumerate()
+            .map(|(dim, &size)| dim < added || sizes[dim - added] != size);
         total(Join::Sum, x, Over { mask: mask.collect(), keepdim: true }, None)?.reshape(sizes)
     }
     /// The largest, or a NaN.
@@ -76,9 +89,13 @@ operators! {
         Ok((x.amin_with(dim.as_slice(), keepdim)?, x.amax_with(dim.as_slice(), keepdim)?))
     }
     /// The index of the first largest. Without `dim`, it counts through all in row-major order.
-    "argmax" method argmax(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(true, not_bool(x)?, dim, keepdim) }
+    "argmax" method argmax(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor {
+        place_of(true, not_bool(x)?, dim, keepdim)
+    }
     /// The index of the first smallest, as `argmax` counts.
-    "argmin" method argmin(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor { place_of(false, not_bool(x)?, dim, keepdim) }
+    "argmin" method argmin(x: Tensor, dim: Option<i64>; keepdim: bool) -> Tensor {
+        place_of(false, not_bool(x)?, dim, keepdim)
+    }
     /// The largest along `dim`, and its index.
     "max.dim" method max_dim(x: Tensor, dim: i64; keepdim: bool) -> Two {
         Ok((x.amax_with(dim, keepdim)?, place_of(true, x, Some(dim), keepdim)?))
@@ -96,7 +113,10 @@ operators! {
         truth(Join::Product, x, dims, keepdim)
     }
     /// How many are not zero.
-    "count_nonzero.dim_IntList count_nonzero" method count_nonzero(x: Tensor, dims: Dims) -> Tensor { x.ne(0)?.sum(dims) }
+    "count_nonzero.dim_IntList count_nonzero"
+    method count_nonzero(x: Tensor, dims: Dims) -> Tensor {
+        x.ne(0)?.sum(dims)
+    }
     /// `log(sum(exp(x)))`, without overflow.
     "logsumexp special_logsumexp" method logsumexp(x: Tensor, dims: Dims; keepdim: bool) -> Tensor {
         let (values, over) = (wide(x)?, Over::new(x, dims, keepdim)?);
@@ -109,9 +129,13 @@ operators! {
         result.reshape(over.result(x.sizes()?))?.to_dtype(floating(x.dtype()))
     }
     /// The sum so far along `dim`.
-    "cumsum" updating cumsum(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor { scan(Join::Sum, x, dim, dtype) }
+    "cumsum" updating cumsum(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
+        scan(Join::Sum, x, dim, dtype)
+    }
     /// The product so far along `dim`.
-    "cumprod" updating cumprod(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor { scan(Join::Product, x, dim, dtype) }
+    "cumprod" updating cumprod(x: Tensor, dim: i64; dtype: Option<ScalarType>) -> Tensor {
+        scan(Join::Product, x, dim, dtype)
+    }
     /// `logsumexp` so far along `dim`.
     "logcumsumexp" method logcumsumexp(x: Tensor, dim: i64) -> Tensor {
         super::common::check_float(x)?;
@@ -125,15 +149,22 @@ operators! {
     /// The smallest so far along `dim`, and its index.
     "cummin" method cummin(x: Tensor, dim: i64) -> Two { running(false, x, dim) }
     /// The differences between neighbours.
-    "diff" method diff(x: Tensor; n: i64, dim: i64, prepend: Option<Tensor>, append: Option<Tensor>) -> Tensor {
+    "diff" method diff(
+        x: Tensor; n: i64, dim: i64, prepend: Option<Tensor>, append: Option<Tensor>
+    ) -> Tensor {
         ensure!(n >= 0, InvalidArgument, "the order {n} is negative");
         let parts = [prepend.filter(|_| n > 0), Some(x), append.filter(|_| n > 0)];
         let mut x = Tensor::cat(&parts.into_iter().flatten().cloned().collect::<Vec<_>>(), dim)?;
         for _ in 0..n.min(x.size(dim)?) {
             let (later, earlier) = (x.slice(dim, 1, None, 1)?, x.slice(dim, 0, -1, 1)?);
-            x = if x.dtype() == ScalarType::Bool { later.logical_xor(earlier) } else { later.sub(earlier) }?;
+            x = if x.dtype() == ScalarType::Bool {
+                later.logical_xor(earlier)
+            } else {
+                later.sub(earlier)
+            }?;
             if x.numel()? == 0 {
-                let size = parts.into_iter().flatten().map(|it| it.size(dim)).sum::<Result<i64>>()?;
+                let size =
+                    parts.into_iter().flatten().map(|it| it.size(dim)).sum::<Result<i64>>()?;
                 return x.narrow(dim, 0, (size - n).max(0));
             }
         }

@@ -24,7 +24,9 @@ operators! {
     }
     /// `upsample_nearest` that measures from the middles of the pixels, as PIL does.
     "_upsample_nearest_exact1d.vec _upsample_nearest_exact2d.vec _upsample_nearest_exact3d.vec"
-    functional upsample_nearest_exact(x: Tensor, sizes: Option<Ints>, factors: Option<Floats>) -> Tensor {
+    functional upsample_nearest_exact(
+        x: Tensor, sizes: Option<Ints>, factors: Option<Floats>
+    ) -> Tensor {
         by_either(x, Filter::NearestExact, sizes, factors, false)
     }
     "_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d"
@@ -33,38 +35,47 @@ operators! {
     }
     /// Resizes by linear, bilinear or trilinear interpolation.
     "upsample_linear1d.vec upsample_bilinear2d.vec upsample_trilinear3d.vec"
-    functional upsample_linear(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+    functional upsample_linear(
+        x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>
+    ) -> Tensor {
         by_either(x, Filter::Linear, sizes, factors, align_corners)
     }
-    "upsample_linear1d upsample_bilinear2d upsample_trilinear3d"
-    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+    "upsample_linear1d upsample_bilinear2d upsample_trilinear3d" (
+        x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>
+    ) -> Tensor {
         resize(x, Filter::Linear, sizes, &[a, b, c], align_corners)
     }
     /// Resizes by bicubic interpolation.
-    "upsample_bicubic2d.vec"
-    functional upsample_bicubic(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+    "upsample_bicubic2d.vec" functional upsample_bicubic(
+        x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>
+    ) -> Tensor {
         by_either(x, Filter::Cubic, sizes, factors, align_corners)
     }
-    "upsample_bicubic2d"
-    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+    "upsample_bicubic2d" (
+        x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>
+    ) -> Tensor {
         resize(x, Filter::Cubic, sizes, &[a, b, c], align_corners)
     }
     /// `upsample_linear` with antialiasing.
-    "_upsample_bilinear2d_aa.vec"
-    functional upsample_linear_aa(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+    "_upsample_bilinear2d_aa.vec" functional upsample_linear_aa(
+        x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>
+    ) -> Tensor {
         by_either(x, Filter::SmoothLinear, sizes, factors, align_corners)
     }
-    "_upsample_bilinear2d_aa"
-    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+    "_upsample_bilinear2d_aa" (
+        x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>
+    ) -> Tensor {
         resize(x, Filter::SmoothLinear, sizes, &[a, b, c], align_corners)
     }
     /// `upsample_bicubic` with antialiasing.
-    "_upsample_bicubic2d_aa.vec"
-    functional upsample_bicubic_aa(x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>) -> Tensor {
+    "_upsample_bicubic2d_aa.vec" functional upsample_bicubic_aa(
+        x: Tensor, sizes: Option<Ints>, align_corners: bool, factors: Option<Floats>
+    ) -> Tensor {
         by_either(x, Filter::SmoothCubic, sizes, factors, align_corners)
     }
-    "_upsample_bicubic2d_aa"
-    (x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>) -> Tensor {
+    "_upsample_bicubic2d_aa" (
+        x: Tensor, sizes: Ints, align_corners: bool, a: Option<f64>, b: Option<f64>, c: Option<f64>
+    ) -> Tensor {
         resize(x, Filter::SmoothCubic, sizes, &[a, b, c], align_corners)
     }
 }
@@ -87,8 +98,8 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     })
 }
 
-/// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size of
-/// that one and the number of elements inside it, and the sizes of its result.
+/// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size
+/// of that one and the number of elements inside it, and the sizes of its result.
 pub(super) fn in_memory_order(
     x: &Tensor,
     dim: i64,

@@ -10,20 +10,27 @@ operators! {
     //! # Sampling
 
     /// The values of `x` at the points of `grid`, which run from -1 to 1 with the last dimension's
-    /// coordinate first. `interpolation` is 0 for linear, 1 for nearest and 2 for bicubic. `padding`
-    /// is 0 for zeros, 1 for the border and 2 for a reflection.
-    "grid_sampler grid_sampler_2d grid_sampler_3d"
-    functional grid_sample(x: Tensor, grid: Tensor, interpolation: i64, padding: i64, align_corners: bool) -> Tensor {
+    /// coordinate first. `interpolation` is 0 for linear, 1 for nearest and 2 for bicubic.
+    /// `padding` is 0 for zeros, 1 for the border and 2 for a reflection.
+    "grid_sampler grid_sampler_2d grid_sampler_3d" functional grid_sample(
+        x: Tensor, grid: Tensor, interpolation: i64, padding: i64, align_corners: bool
+    ) -> Tensor {
         sample(x, grid, interpolation, padding, align_corners)
     }
     /// The grid that affine maps give for images of `sizes`.
-    "affine_grid_generator" functional affine_grid(maps: Tensor, sizes: Ints, align_corners: bool) -> Tensor {
+    "affine_grid_generator"
+    functional affine_grid(maps: Tensor, sizes: Ints, align_corners: bool) -> Tensor {
         check_float(maps).and(check_rank(maps, 3, 3))?;
         ensure!(matches!(sizes.len(), 4 | 5), Shape, "{sizes:?} are no sizes of images or volumes");
         let plane = &sizes[2..];
         let coordinate = |(dim, &size): (usize, &i64)| {
             let steps = count_to(size, maps)?.to_dtype(maps.dtype())?.mul(2)?.sub(size - 1)?;
-            along(&steps.div(if align_corners { (size - 1).max(1) } else { size })?, dim, plane.len())?.expand(plane)
+            along(
+                &steps.div(if align_corners { (size - 1).max(1) } else { size })?,
+                dim,
+                plane.len(),
+            )?
+            .expand(plane)
         };
         let points = plane.iter().enumerate().rev().map(coordinate).chain([maps.new_ones(plane)]);
         let points = Tensor::stack(&points.collect::<Result<Vec<_>>>()?, -1)?.flatten(0, -2)?;

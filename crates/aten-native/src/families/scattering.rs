@@ -18,8 +18,8 @@ use crate::{Tensor, ops};
 operators! {
     //! # Writing by index
     //!
-    //! Where an index repeats, the last one wins. `reduce` is `"sum"`, `"prod"`, `"mean"`, `"amax"` or
-    //! `"amin"`.
+    //! Where an index repeats, the last one wins. `reduce` is `"sum"`, `"prod"`, `"mean"`, `"amax"`
+    //! or `"amin"`.
     //!
     //! ```
     //! # use aten_native::Tensor;
@@ -30,11 +30,13 @@ operators! {
     //! ```
 
     /// A copy with `values` where [`index`](Self::index) picks, or with them added there.
-    "index_put _unsafe_index_put" method index_put(x: Tensor, indices: Indices, values: Tensor; accumulate: bool) -> Tensor {
+    "index_put _unsafe_index_put"
+    method index_put(x: Tensor, indices: Indices, values: Tensor; accumulate: bool) -> Tensor {
         changed(x, |copy| put(copy, &indices, values, accumulate))
     }
     /// `index_put` in place.
-    "index_put_" method index_put_(x: Tensor, indices: Indices, values: Tensor; accumulate: bool) -> Written {
+    "index_put_"
+    method index_put_(x: Tensor, indices: Indices, values: Tensor; accumulate: bool) -> Written {
         put(x, &indices, values, accumulate).map(|()| x.clone())
     }
     /// A copy with what [`index_copy_`](Self::index_copy_) writes.
@@ -42,32 +44,46 @@ operators! {
         changed(x, |copy| copy.index_copy_(dim, index, source))
     }
     "index_copy_" (x: Tensor, dim: i64, index: Tensor, source: Tensor) -> Tensor {
-        ops::INDEX_COPY_.call((x.as_impl(), dim, index.as_impl(), source.as_impl())).map(|()| x.clone())
+        ops::INDEX_COPY_
+            .call((x.as_impl(), dim, index.as_impl(), source.as_impl()))
+            .map(|()| x.clone())
     }
     /// Fills the slices at `index` along `dim`.
     "index_fill.int_Scalar index_fill.int_Tensor"
     updating index_fill(x: Tensor, dim: i64, index: Tensor, value: Operand) -> Tensor {
-        let (index, value) = (index.checked_indices(length(x, dim)?, true)?, as_tensor(value, x.dtype(), x.device())?);
+        let (index, value) = (
+            index.checked_indices(length(x, dim)?, true)?,
+            as_tensor(value, x.dtype(), x.device())?,
+        );
         check_rank(&value, 0, 0)?;
-        let slices = value.to_device(x.device())?.expand(sizes_with(&with_rank(x, 1)?, dim, index.numel()?)?)?;
+        let slices = value.to_device(x.device())?.expand(sizes_with(
+            &with_rank(x, 1)?,
+            dim,
+            index.numel()?,
+        )?)?;
         changed(x, |copy| with_rank(copy, 1)?.index_copy_(dim, &index, &slices))
     }
     /// Adds `alpha` times each slice of `source` to the one that `index` names.
-    "index_add" updating index_add(x: Tensor, dim: i64, index: Tensor, source: Tensor; alpha: Scalar) -> Tensor {
+    "index_add" updating index_add(
+        x: Tensor, dim: i64, index: Tensor, source: Tensor; alpha: Scalar
+    ) -> Tensor {
         check_same_dtype(x, source)?;
         let alpha = as_tensor(alpha.into(), x.dtype(), x.device())?;
         join_slices(x, dim, index, &source.mul(alpha)?, ("sum", true))
     }
     /// Joins each slice of `source` into the one that `index` names.
-    "index_reduce"
-    updating index_reduce(x: Tensor, dim: i64, index: Tensor, source: Tensor, reduce: Text; include_self: bool) -> Tensor {
+    "index_reduce" updating index_reduce(
+        x: Tensor, dim: i64, index: Tensor, source: Tensor, reduce: Text; include_self: bool
+    ) -> Tensor {
         join_slices(x, dim, index, source, (reduce, include_self))
     }
     /// Writes `src` where [`gather`](Self::gather) would read.
-    "scatter.src scatter.value" updating scatter(x: Tensor, dim: i64, index: Tensor, src: Operand) -> Tensor {
+    "scatter.src scatter.value"
+    updating scatter(x: Tensor, dim: i64, index: Tensor, src: Operand) -> Tensor {
         scatter(x, dim, index, src, None)
     }
-    "scatter.reduce scatter.value_reduce" (x: Tensor, dim: i64, index: Tensor, src: Operand, reduce: Text) -> Tensor {
+    "scatter.reduce scatter.value_reduce"
+    (x: Tensor, dim: i64, index: Tensor, src: Operand, reduce: Text) -> Tensor {
         let reduce = match reduce {
             "add" => "sum",
             "multiply" => "prod",
@@ -80,14 +96,17 @@ operators! {
         scatter(x, dim, index, src.into(), Some(("sum", true)))
     }
     /// `scatter` that joins.
-    "scatter_reduce.two"
-    updating scatter_reduce(x: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Text; include_self: bool) -> Tensor {
+    "scatter_reduce.two" updating scatter_reduce(
+        x: Tensor, dim: i64, index: Tensor, src: Tensor, reduce: Text; include_self: bool
+    ) -> Tensor {
         scatter(x, dim, index, src.into(), Some((reduce, include_self)))
     }
     /// Writes or adds `source` where [`take`](Self::take) would read.
     "put" updating put(x: Tensor, index: Tensor, source: Tensor; accumulate: bool) -> Tensor {
         check_sizes(&source.ravel()?, "the flattened source", &[index.numel()?])?;
-        x.ravel()?.index_put_with(&[Some(&index.ravel()?)], &source.ravel()?, accumulate)?.reshape(x.sizes()?)
+        x.ravel()?
+            .index_put_with(&[Some(&index.ravel()?)], &source.ravel()?, accumulate)?
+            .reshape(x.sizes()?)
     }
     /// Writes the first elements of `source`, in order, where `mask` is true.
     "masked_scatter" updating masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor {
@@ -97,7 +116,11 @@ operators! {
         if !x.device().is_meta() {
             let places = true_places(&pair[1])?;
             let (wanted, given) = (places.numel()?, source.numel()?);
-            ensure!(wanted <= given, Shape, "the mask asks for {wanted} elements, and the source has {given}");
+            ensure!(
+                wanted <= given,
+                Shape,
+                "the mask asks for {wanted} elements, and the source has {given}"
+            );
             span(&copy)?.index_copy_(0, &places, &source.ravel()?.narrow(0, 0, wanted)?)?;
         }
         Ok(copy)
@@ -107,16 +130,22 @@ operators! {
         changed(x, |copy| replace(&copy.select(dim, index)?, src))
     }
     /// A copy with `src` in the place of what `slice` views.
-    "slice_scatter" method slice_scatter(x: Tensor, src: Tensor, dim: i64, start: Option<i64>, end: Option<i64>; step: i64) -> Tensor {
+    "slice_scatter" method slice_scatter(
+        x: Tensor, src: Tensor, dim: i64, start: Option<i64>, end: Option<i64>; step: i64
+    ) -> Tensor {
         changed(x, |copy| replace(&copy.slice(dim, start, end, step)?, src))
     }
     /// A copy with `src` in the place of what `diagonal` views.
-    "diagonal_scatter" method diagonal_scatter(x: Tensor, src: Tensor; offset: i64, dim0: i64, dim1: i64) -> Tensor {
+    "diagonal_scatter"
+    method diagonal_scatter(x: Tensor, src: Tensor; offset: i64, dim0: i64, dim1: i64) -> Tensor {
         changed(x, |copy| replace(&copy.diagonal(offset, dim0, dim1)?, src))
     }
     /// A copy, of the whole storage, with `src` in the place of what `as_strided` views.
-    "as_strided_scatter" method as_strided_scatter(x: Tensor, src: Tensor, sizes: Ints, strides: Ints; offset: Option<i64>) -> Tensor {
-        let whole = x.as_strided([(x.storage()?.nbytes() / x.dtype().item_size()) as i64], [1], 0)?;
+    "as_strided_scatter" method as_strided_scatter(
+        x: Tensor, src: Tensor, sizes: Ints, strides: Ints; offset: Option<i64>
+    ) -> Tensor {
+        let whole =
+            x.as_strided([(x.storage()?.nbytes() / x.dtype().item_size()) as i64], [1], 0)?;
         let copy = whole.deep_clone()?.as_strided(x.sizes()?, x.strides()?, x.storage_offset()?)?;
         replace(&copy.as_strided(sizes, strides, offset)?, src).map(|()| copy)
     }

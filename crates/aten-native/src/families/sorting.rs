@@ -27,12 +27,16 @@ operators! {
     "sort" method sort(x: Tensor; dim: i64, descending: bool) -> Two {
         picked(x, dim, first_in_order(x, dim, length(x, dim)?, descending)?, true)
     }
-    "sort.stable" (x: Tensor, _stable: Option<bool>, dim: i64, descending: bool) -> Two { x.sort_with(dim, descending) }
+    "sort.stable" (x: Tensor, _stable: Option<bool>, dim: i64, descending: bool) -> Two {
+        x.sort_with(dim, descending)
+    }
     /// The indices that `sort` gives.
     "argsort" method argsort(x: Tensor; dim: i64, descending: bool) -> Tensor {
         first_in_order(x, dim, length(x, dim)?, descending)
     }
-    "argsort.stable" (x: Tensor, _stable: bool, dim: i64, descending: bool) -> Tensor { x.argsort_with(dim, descending) }
+    "argsort.stable" (x: Tensor, _stable: bool, dim: i64, descending: bool) -> Tensor {
+        x.argsort_with(dim, descending)
+    }
     /// Sorts along the first dimension.
     "msort" method msort(x: Tensor) -> Tensor { Ok(x.sort_with(0, false)?.0) }
     /// The `k` largest along `dim`, which is the last, from the largest down.
@@ -43,16 +47,25 @@ operators! {
     "kthvalue" method kthvalue(x: Tensor, k: i64; dim: i64, keepdim: bool) -> Two {
         ensure!(k >= 1, OutOfRange, "`k` counts from 1, and is {k}");
         let order = first_in_order(x, dim, k, false)?;
-        picked(x, dim, if x.dim() == 0 { order } else { order.narrow(dim, k - 1, 1)?.contiguous()? }, keepdim)
+        picked(
+            x,
+            dim,
+            if x.dim() == 0 { order } else { order.narrow(dim, k - 1, 1)?.contiguous()? },
+            keepdim,
+        )
     }
     /// The lower middle one of all, or a NaN.
     "median" method median(x: Tensor) -> Tensor { middle_of_all(x, false) }
     /// The lower middle one along `dim`, or a NaN.
-    "median.dim" method median_dim(x: Tensor, dim: i64; keepdim: bool) -> Two { middle(x, dim, keepdim, false) }
+    "median.dim" method median_dim(x: Tensor, dim: i64; keepdim: bool) -> Two {
+        middle(x, dim, keepdim, false)
+    }
     /// `median` of what is not a NaN.
     "nanmedian" method nanmedian(x: Tensor) -> Tensor { middle_of_all(x, true) }
     /// `median_dim` of what is not a NaN.
-    "nanmedian.dim" method nanmedian_dim(x: Tensor, dim: i64; keepdim: bool) -> Two { middle(x, dim, keepdim, true) }
+    "nanmedian.dim" method nanmedian_dim(x: Tensor, dim: i64; keepdim: bool) -> Two {
+        middle(x, dim, keepdim, true)
+    }
     /// The smallest of the most frequent, and its last index.
     "mode" method mode(x: Tensor; dim: i64, keepdim: bool) -> Two {
         let (sorted, order) = dim_last(x, dim)?.sort()?;
@@ -61,36 +74,50 @@ operators! {
         let place = order.gather(-1, &ends.gather(-1, &first)?.sub(1)?)?;
         picked(x, dim, dim_back(&place, x, dim)?, keepdim)
     }
-    /// Where each of `values` would go in its row of this sorted tensor: before its equals, or `right`.
-    "searchsorted.Tensor searchsorted.Scalar"
-    method searchsorted(sorted: Tensor, values: Operand; out_int32: bool, right: bool, side: Option<Text>, sorter: Option<Tensor>) -> Tensor {
+    /// Where each of `values` would go in its row of this sorted tensor: before its equals, or
+    /// `right`.
+    "searchsorted.Tensor searchsorted.Scalar" method searchsorted(
+        sorted: Tensor, values: Operand; out_int32: bool, right: bool, side: Option<Text>,
+        sorter: Option<Tensor>
+    ) -> Tensor {
         let right = match (side, right) {
             (None, _) | (Some("left"), false) => right,
             (Some("right"), _) => true,
             (Some(side), _) => bail!(InvalidArgument, "`side` is {side:?}, and `right` is {right}"),
         };
         let dtype = Input::promote(&[sorted.into(), values])?;
-        let sorted = sorter.map_or(Ok(sorted.clone()), |order| sorted.gather(-1, order))?.to_dtype(dtype)?;
+        let sorted =
+            sorter.map_or(Ok(sorted.clone()), |order| sorted.gather(-1, order))?.to_dtype(dtype)?;
         let places = search(&sorted, &as_tensor(values, dtype, sorted.device())?, right)?;
         places.to_dtype(if out_int32 { ScalarType::Int } else { ScalarType::Long })
     }
     /// `searchsorted` in the list `boundaries`.
-    "bucketize.Tensor bucketize.Scalar" method bucketize(x: Operand, boundaries: Tensor; out_int32: bool, right: bool) -> Tensor {
+    "bucketize.Tensor bucketize.Scalar"
+    method bucketize(x: Operand, boundaries: Tensor; out_int32: bool, right: bool) -> Tensor {
         check_rank(boundaries, 1, 1)?;
         boundaries.searchsorted_with(x, out_int32, right, None, None)
     }
     /// Whether each element is among `others`.
     "isin.Tensor_Tensor isin.Tensor_Scalar isin.Scalar_Tensor"
     method isin(x: Operand, others: Operand; _assume_unique: bool, invert: bool) -> Tensor {
-        let Some(beside) = x.tensor().or(others.tensor()) else { bail!(InvalidArgument, "it needs a tensor") };
+        let Some(beside) = x.tensor().or(others.tensor()) else {
+            bail!(InvalidArgument, "it needs a tensor")
+        };
         let dtype = Input::promote(&[x, others])?;
-        let (x, others) = (as_tensor(x, dtype, beside.device())?, as_tensor(others, dtype, beside.device())?);
+        let (x, others) =
+            (as_tensor(x, dtype, beside.device())?, as_tensor(others, dtype, beside.device())?);
         let (sorted, count) = (others.ravel()?.sort()?.0, others.numel()?);
         if count == 0 {
             return x.full_like_with(invert, ScalarType::Bool, None, None);
         }
         // A NaN at the end would lead the search astray.
-        let bounds = Tensor::r#where(&sorted.isnan()?, sorted.nan_to_num_with(f64::NEG_INFINITY, f64::INFINITY, f64::NEG_INFINITY)?.amax(..)?, &sorted)?;
+        let bounds = Tensor::r#where(
+            &sorted.isnan()?,
+            sorted
+                .nan_to_num_with(f64::NEG_INFINITY, f64::INFINITY, f64::NEG_INFINITY)?
+                .amax(..)?,
+            &sorted,
+        )?;
         sorted.take(&search(&bounds, &x, false)?.clamp_max(count - 1)?)?.eq(&x)?.logical_xor(invert)
     }
     /// The distinct values in rising order, each element's index among those, and their counts.
@@ -100,7 +127,8 @@ operators! {
     "unique_dim" method unique_dim(x: Tensor, dim: i64) -> Three { distinct(x, dim, true) }
     "unique_dim_consecutive" (x: Tensor, dim: i64) -> Three { distinct(x, dim, false) }
     /// `unique` or `unique_dim` that merges only neighbours. It gives all three, whatever is asked.
-    "unique_consecutive" method unique_consecutive(x: Tensor; _inverse: bool, _counts: bool, dim: Option<i64>) -> Three {
+    "unique_consecutive"
+    method unique_consecutive(x: Tensor; _inverse: bool, _counts: bool, dim: Option<i64>) -> Three {
         dim.map_or_else(|| distinct_elements(x, false), |dim| distinct(x, dim, false))
     }
 }

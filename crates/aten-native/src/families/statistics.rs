@@ -15,53 +15,77 @@ operators! {
     //! # Statistics and norms
 
     /// The variance. The sum of squares is divided by the count less `correction`, which is 1.
-    "var.correction" method var(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Tensor {
+    "var.correction"
+    method var(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Tensor {
         Ok(spread(x, dims, correction, keepdim, false)?.0)
     }
     /// The root of `var`.
-    "std.correction" method std(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Tensor {
+    "std.correction"
+    method std(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Tensor {
         Ok(spread(x, dims, correction, keepdim, true)?.0)
     }
     /// `var` and `mean`.
-    "var_mean.correction" method var_mean(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Two {
+    "var_mean.correction"
+    method var_mean(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Two {
         spread(x, dims, correction, keepdim, false)
     }
     /// `std` and `mean`.
-    "std_mean.correction" method std_mean(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Two {
+    "std_mean.correction"
+    method std_mean(x: Tensor, dims: Dims; correction: Option<f64>, keepdim: bool) -> Two {
         spread(x, dims, correction, keepdim, true)
     }
     "var" (x: Tensor, unbiased: f64) -> Tensor { x.var_with(.., unbiased, false) }
     "std" (x: Tensor, unbiased: f64) -> Tensor { x.std_with(.., unbiased, false) }
     "var_mean" (x: Tensor, unbiased: f64) -> Two { x.var_mean_with(.., unbiased, false) }
     "std_mean" (x: Tensor, unbiased: f64) -> Two { x.std_mean_with(.., unbiased, false) }
-    "var.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Tensor { x.var_with(dims, unbiased, keepdim) }
-    "std.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Tensor { x.std_with(dims, unbiased, keepdim) }
-    "var_mean.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Two { x.var_mean_with(dims, unbiased, keepdim) }
-    "std_mean.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Two { x.std_mean_with(dims, unbiased, keepdim) }
+    "var.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Tensor {
+        x.var_with(dims, unbiased, keepdim)
+    }
+    "std.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Tensor {
+        x.std_with(dims, unbiased, keepdim)
+    }
+    "var_mean.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Two {
+        x.var_mean_with(dims, unbiased, keepdim)
+    }
+    "std_mean.dim" (x: Tensor, dims: Dims, unbiased: f64, keepdim: bool) -> Two {
+        x.std_mean_with(dims, unbiased, keepdim)
+    }
     /// The `ord`-norm of the elements, as `torch.linalg.vector_norm` gives it.
-    "linalg_vector_norm"
-    method vector_norm(x: Tensor, ord: f64, dims: Dims; keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "linalg_vector_norm" method vector_norm(
+        x: Tensor, ord: f64, dims: Dims; keepdim: bool, dtype: Option<ScalarType>
+    ) -> Tensor {
         norm(&x.to_dtype(dtype.unwrap_or(x.dtype()))?, ord, dims, keepdim)
     }
-    "norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype"
-    (x: Tensor, p: Option<f64>, dims: Dims, keepdim: Option<bool>, dtype: Option<ScalarType>) -> Tensor {
+    "norm.Scalar norm.ScalarOpt_dim norm.ScalarOpt_dim_dtype" (
+        x: Tensor, p: Option<f64>, dims: Dims, keepdim: Option<bool>, dtype: Option<ScalarType>
+    ) -> Tensor {
         x.vector_norm_with(p.unwrap_or(2.0), dims, keepdim == Some(true), dtype)
     }
-    "linalg_norm" (x: Tensor, ord: Option<f64>, dims: Dims, keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
+    "linalg_norm"
+    (x: Tensor, ord: Option<f64>, dims: Dims, keepdim: bool, dtype: Option<ScalarType>) -> Tensor {
         let is_vector = ord.is_none() || dims.map_or(x.dim() == 1, |it| it.len() == 1);
         ensure!(is_vector, Unsupported, "of the norms of a matrix, there is only Frobenius's");
         x.vector_norm_with(ord.unwrap_or(2.0), dims, keepdim, dtype)
     }
     /// The `p`-norm of the difference.
-    "dist" method dist(x: Tensor, other: Tensor; p: f64) -> Tensor { x.sub(other)?.vector_norm(p, ..) }
+    "dist" method dist(x: Tensor, other: Tensor; p: f64) -> Tensor {
+        x.sub(other)?.vector_norm(p, ..)
+    }
     /// The `p`-norm of the difference between each row and each row of `other`.
     "cdist _cdist_forward" method cdist(x: Tensor, other: Tensor; p: f64) -> Tensor {
         check_float(x).and(check_least_rank(x, 2)).and(check_least_rank(other, 2))?;
         ensure!(p >= 0.0, InvalidArgument, "`p` is {p}, which is negative");
-        ensure!(x.size(-1)? == other.size(-1)?, Shape, "rows of {} and of {} have no distance", x.size(-1)?, other.size(-1)?);
+        ensure!(
+            x.size(-1)? == other.size(-1)?,
+            Shape,
+            "rows of {} and of {} have no distance",
+            x.size(-1)?,
+            other.size(-1)?
+        );
         // A few rows at a time, so that the differences take little memory.
         let rows = ((1 << 22) / other.numel()?.max(1)).max(1);
-        let distances = |part: &Tensor| part.unsqueeze(-2)?.sub(other.unsqueeze(-3)?)?.vector_norm(p, -1);
+        let distances =
+            |part: &Tensor| part.unsqueeze(-2)?.sub(other.unsqueeze(-3)?)?.vector_norm(p, -1);
         let p_is_moot = x.size(-1)? == 0 || x.device().is_meta() || x.numel()? == 0;
         if p_is_moot {
             return x.unsqueeze(-2)?.sub(other.unsqueeze(-3)?)?.sum(-1);
@@ -69,11 +93,13 @@ operators! {
         Tensor::cat(&x.split(rows, -2)?.iter().map(distances).collect::<Result<Vec<_>>>()?, -2)
     }
     /// The `p`-norm of `a - b + eps` along the last dimension.
-    "pairwise_distance" functional pairwise_distance(a: Tensor, b: Tensor; p: f64, eps: f64, keepdim: bool) -> Tensor {
+    "pairwise_distance"
+    functional pairwise_distance(a: Tensor, b: Tensor; p: f64, eps: f64, keepdim: bool) -> Tensor {
         a.sub(b)?.add(eps)?.vector_norm_with(p, -1, keepdim, None)
     }
     /// The cosine of the angle between vectors along `dim`.
-    "cosine_similarity" functional cosine_similarity(a: Tensor, b: Tensor; dim: i64, eps: f64) -> Tensor {
+    "cosine_similarity"
+    functional cosine_similarity(a: Tensor, b: Tensor; dim: i64, eps: f64) -> Tensor {
         let dtype = Input::promote(&[a.into(), b.into()])?;
         check_inexact(dtype)?;
         let pair = Tensor::broadcast_tensors(&[wide(a)?, wide(b)?])?;
@@ -83,11 +109,19 @@ operators! {
     /// Scales each slice along `dim` down to a `p`-norm of at most `max_norm`.
     "renorm" updating renorm(x: Tensor, p: f64, dim: i64, max_norm: f64) -> Tensor {
         check_least_rank(x, 2).and(check_inexact(x.dtype()))?;
-        ensure!(p > 0.0 && max_norm >= 0.0, InvalidArgument, "`p` must be positive, and `maxnorm` not negative");
+        ensure!(
+            p > 0.0 && max_norm >= 0.0,
+            InvalidArgument,
+            "`p` must be positive, and `maxnorm` not negative"
+        );
         let kept = axis(x, dim)? as i64;
         let others: Vec<_> = (0..x.dim()).filter(|&it| it != kept).collect();
         let norms = wide(x)?.vector_norm_with(p, others, true, None)?;
-        let factors = Tensor::r#where(&norms.gt(max_norm)?, norms.add(1e-7)?.reciprocal()?.mul(max_norm)?, 1)?;
+        let factors = Tensor::r#where(
+            &norms.gt(max_norm)?,
+            norms.add(1e-7)?.reciprocal()?.mul(max_norm)?,
+            1,
+        )?;
         x.mul(factors)?.to_dtype(x.dtype())
     }
     /// How many elements fall in each of `bins` equal parts of `min..=max`, or of their own range.
@@ -98,7 +132,11 @@ operators! {
     "bincount" method bincount(x: Tensor; weights: Option<Tensor>, minlength: i64) -> Tensor {
         check_rank(x, 1, 1)?;
         ensure!(x.dtype().is_integral(), Dtype, "it needs integers, and got {}", x.dtype());
-        ensure!(minlength >= 0 && !is_any(&x.lt(0)?)?, InvalidArgument, "a value or `minlength` is negative");
+        ensure!(
+            minlength >= 0 && !is_any(&x.lt(0)?)?,
+            InvalidArgument,
+            "a value or `minlength` is negative"
+        );
         let bins = if x.numel()? == 0 { 0 } else { x.amax(..)?.item::<i64>()?.saturating_add(1) };
         let terms = match weights.filter(|_| bins > 0) {
             Some(weights) if weights.dtype() == ScalarType::Float => weights.clone(),

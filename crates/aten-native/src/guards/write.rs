@@ -13,8 +13,8 @@ use super::StridedReadGuard;
 /// Elements with any strides, which nobody else can touch while this lives.
 /// [`Tensor::write_strided`](crate::Tensor::write_strided) makes one.
 ///
-/// It splits into disjoint parts, which is how threads write interleaved heads or columns. The lease
-/// ends when the last part is dropped.
+/// It splits into disjoint parts, which is how threads write interleaved heads or columns. The
+/// lease ends when the last part is dropped.
 ///
 /// ```
 /// use aten_native::{Device, ScalarType, Tensor};

@@ -116,7 +116,8 @@ pub(crate) fn arange(
             } else {
                 0
             };
-            // The product may wrap, and the sum then wraps back: every value lies between the bounds.
+            // The product may wrap, and the sum then wraps back: every value lies between the
+            // bounds.
             from_fn(count, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
         }
         // PyTorch counts the steps as they are given, and takes them without their fractions.

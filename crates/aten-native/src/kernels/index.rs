@@ -13,7 +13,8 @@ use super::turn;
 use crate::access::{common_device, device_of, dtype_of, operand};
 use crate::engine::{self, allocate_sym, produce};
 
-/// A private `i64` copy of `index` for data on `device`, which nobody can change once it is checked.
+/// A private `i64` copy of `index` for data on `device`, which nobody can change once it is
+/// checked.
 pub(super) fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
     let (dtype, sizes, home) = (dtype_of(index)?, index.strided()?.sizes(), device_of(index)?);
     ensure!(

@@ -79,8 +79,8 @@ pub(crate) fn unflatten(tensor: &TensorImpl, dim: i64, sizes: &[SymInt]) -> Resu
     view_by(tensor, |base| view::view(base, &view::unflatten_sizes(base.sizes(), dim, sizes)?))
 }
 
-/// The check of `as_strided`. As in PyTorch, a meta storage has no bounds, which would put guards on
-/// a symbolic one.
+/// The check of `as_strided`. As in PyTorch, a meta storage has no bounds, which would put guards
+/// on a symbolic one.
 pub(crate) fn check_reach(layout: &Strided, dtype: ScalarType, storage: &Storage) -> Result<()> {
     if storage.device().is_meta() {
         return layout.storage_bytes(dtype.item_size()).map(drop);

@@ -29,8 +29,8 @@ impl Activation {
 }
 
 impl Formula {
-    /// That of calls like this one, whose tensors may be on the meta device. Only their dtypes count,
-    /// and whether they have dimensions.
+    /// That of calls like this one, whose tensors may be on the meta device. Only their dtypes
+    /// count, and whether they have dimensions.
     pub fn of(overload: &Overload, arguments: &[Value<'_>]) -> Option<Self> {
         let (function, inputs, result) = overload.pointwise(arguments)?.in_floats()?;
         let operand = |input: Input<'_>| match input {

@@ -69,7 +69,8 @@ impl PackedMatrix {
         }
     }
 
-    /// `activation(x · self + bias + addend)`, for one matrix of floats and a `bias` for each column.
+    /// `activation(x · self + bias + addend)`, for one matrix of floats and a `bias` for each
+    /// column.
     ///
     /// # Errors
     /// The sizes or the dtypes do not fit.
@@ -124,7 +125,8 @@ impl PackedMatrix {
         })
     }
 
-    /// The columns with these numbers, as rows: the embedding whose table is this matrix's transpose.
+    /// The columns with these numbers, as rows: the embedding whose table is this matrix's
+    /// transpose.
     ///
     /// # Errors
     /// A number is out of range.

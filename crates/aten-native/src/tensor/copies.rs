@@ -51,8 +51,8 @@ impl Tensor {
         }
     }
 
-    /// A copy of the data, with the dimensions in the same order. This is PyTorch's `clone`. The copy
-    /// of a nested tensor that leaves part of its storage unused, as a slice does, is packed.
+    /// A copy of the data, with the dimensions in the same order. This is PyTorch's `clone`. The
+    /// copy of a nested tensor that leaves part of its storage unused, as a slice does, is packed.
     ///
     /// # Errors
     /// Memory runs out.

@@ -13,8 +13,8 @@ use crate::ops;
 
 /// # CUDA
 ///
-/// With the `cuda` feature every operator works on a CUDA device. It queues its work on the thread's
-/// current [`Stream`] and returns; whatever needs the result waits for it, on any stream.
+/// With the `cuda` feature every operator works on a CUDA device. It queues its work on the
+/// thread's current [`Stream`] and returns; whatever needs the result waits for it, on any stream.
 impl Tensor {
     /// A row-major tensor of zeros in page-locked host memory, from which and to which copies do
     /// not block the host. Collate a batch straight into it, and use it again.
@@ -65,7 +65,8 @@ impl Tensor {
     /// the guard once the kernel is launched.
     ///
     /// # Errors
-    /// The tensor is ragged, is not on the stream's device, or has its conjugate or negative bit set.
+    /// The tensor is ragged, is not on the stream's device, or has its conjugate or negative bit
+    /// set.
     pub fn read_on(&self, stream: &Stream) -> Result<KernelGuard> {
         KernelGuard::read(&self.0, stream).map_err(|error| error.in_operation("read_on"))
     }

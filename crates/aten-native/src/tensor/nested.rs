@@ -179,8 +179,8 @@ impl Tensor {
         Self::wrap(view).map_err(|error| error.in_operation(name))
     }
 
-    /// Gives a dense tensor a plainer refusal than the dispatcher would. It goes by the key, so that
-    /// a wrapper around a nested tensor passes.
+    /// Gives a dense tensor a plainer refusal than the dispatcher would. It goes by the key, so
+    /// that a wrapper around a nested tensor passes.
     pub(super) fn as_nested(&self, name: &'static str) -> Result<&TensorImpl> {
         if !self.0.is_nested() {
             layout_of(&self.0).map_err(|error| error.in_operation(name))?;
@@ -272,8 +272,8 @@ impl Tensor {
         Self::wrap(ops::ROWS.call((self.as_nested(ops::ROWS.name())?,)))
     }
 
-    /// The number of [`rows`](Self::rows) before each component, and then the total, on the tensor's
-    /// device.
+    /// The number of [`rows`](Self::rows) before each component, and then the total, on the
+    /// tensor's device.
     ///
     /// # Errors
     /// The tensor is not nested, or `dtype` is neither `Int` nor `Long` or is too narrow.

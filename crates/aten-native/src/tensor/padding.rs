@@ -52,8 +52,8 @@ impl Tensor {
         )
     }
 
-    /// Pads the nested `src` into this tensor, which may be larger than needed and have any strides,
-    /// dtype and device.
+    /// Pads the nested `src` into this tensor, which may be larger than needed and have any
+    /// strides, dtype and device.
     ///
     /// # Errors
     /// As [`to_padded_with`](Self::to_padded_with); or this tensor's elements overlap.

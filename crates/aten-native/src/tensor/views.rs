@@ -353,8 +353,8 @@ impl Tensor {
         })
     }
 
-    /// The complex conjugate, as a view with the conjugate bit flipped. Operators resolve the bit in
-    /// what they read; guards and writes refuse it. A real tensor stays as it is.
+    /// The complex conjugate, as a view with the conjugate bit flipped. Operators resolve the bit
+    /// in what they read; guards and writes refuse it. A real tensor stays as it is.
     ///
     /// # Errors
     /// A mode or a subclass refuses.

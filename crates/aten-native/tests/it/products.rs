@@ -1,4 +1,5 @@
-//! Products, convolutions and attention at sizes that cross the kernels' blocks, beside their definitions.
+//! Products, convolutions and attention at sizes that cross the kernels' blocks, beside their
+//! definitions.
 
 use aten_native::{Generator, Result, ScalarType, Tensor, functional as F};
 

@@ -198,7 +198,8 @@ impl NestedLayout {
         )
     }
 
-    /// Applies a view that keeps some entries of one dimension, which may be that of the components.
+    /// Applies a view that keeps some entries of one dimension, which may be that of the
+    /// components.
     fn along(&self, dim: i64, keep: impl Fn(&Strided, i64) -> Result<Strided>) -> Result<Self> {
         match wrap_dim(dim, self.rank())? {
             0 => self.take(&keep(&self.line(0)?.0, 0)?),

@@ -51,7 +51,8 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
-    /// The tensors in this argument: none, one or a list. [`Call::tensors`] has the optional ones too.
+    /// The tensors in this argument: none, one or a list. [`Call::tensors`] has the optional ones
+    /// too.
     pub fn tensors(&self) -> &[TensorImpl] {
         match self {
             Self::Tensor(tensor) => std::slice::from_ref(tensor),

@@ -58,14 +58,15 @@ impl<A: Arguments, R: Output> Operator<A, R> {
 
     #[cold]
     fn build_table(&self) -> &Table<A, R> {
-        // Racing threads each build one, so that none waits for another, which a fork could take away.
+        // Racing threads each build one, so that none waits for another, which a fork could take
+        // away.
         let mut table = Box::new(Table::new(self.name));
         (self.set_defaults)(&mut table);
         self.table.get_or_init(|| table)
     }
 
-    /// Registers `kernel` for `key`, for the rest of the process. The key may be an alias, or a bare
-    /// functionality for every back end. A later kernel for the same key replaces this one.
+    /// Registers `kernel` for `key`, for the rest of the process. The key may be an alias, or a
+    /// bare functionality for every back end. A later kernel for the same key replaces this one.
     ///
     /// The kernel is given the keys below its own, for [`redispatch`](Self::redispatch).
     ///

@@ -96,7 +96,8 @@ const ALIASES: [DispatchKey; 6] = [
     DispatchKey::FuncTorchBatchedDecomposition,
 ];
 
-/// The kernels that an operator's author gives it. See [`Operator::with_kernels`](super::Operator::with_kernels).
+/// The kernels that an operator's author gives it. See
+/// [`Operator::with_kernels`](super::Operator::with_kernels).
 pub struct Table<A: Arguments, R: 'static> {
     name: &'static str,
     /// What has been registered, under the key that it was registered for.

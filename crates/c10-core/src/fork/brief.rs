@@ -60,7 +60,8 @@ impl<T> DerefMut for BriefGuard<'_, T> {
     }
 }
 
-/// Keeps forks waiting. Only a thread's outermost counts, or it would wait for a fork that waits for it.
+/// Keeps forks waiting. Only a thread's outermost counts, or it would wait for a fork that waits
+/// for it.
 #[derive(Debug)]
 struct Pass(PhantomData<*const ()>);
 

@@ -1,9 +1,9 @@
 //! Telling a forked child from its parent. The child has the parent's memory and only one of its
 //! threads, so a lock or a lease that another thread held is never given back.
 //!
-//! What is held for a moment is behind a [`BriefLock`], for which a fork waits. What may be held for
-//! long is [`PerProcess`], or notes the [`generation`]. All use the standard library's locks: those of
-//! `parking_lot` share one table of waiting threads, in which the parent's would stay.
+//! What is held for a moment is behind a [`BriefLock`], for which a fork waits. What may be held
+//! for long is [`PerProcess`], or notes the [`generation`]. All use the standard library's locks:
+//! those of `parking_lot` share one table of waiting threads, in which the parent's would stay.
 
 mod brief;
 
@@ -34,8 +34,9 @@ fn watch_forks() -> u32 {
             GENERATION.fetch_add(1, Ordering::Release);
             brief::reset();
         }
-        // SAFETY: the handlers touch only atomics and a plain thread-local. If racing threads register them twice, the
-        // number still changes at each fork, and the count of forks still returns to 0.
+        // SAFETY: the handlers touch only atomics and a plain thread-local. If racing threads
+        // register them twice, the number still changes at each fork, and the count of forks still
+        // returns to 0.
         unsafe {
             libc::pthread_atfork(Some(brief::before_fork), Some(brief::after_fork), Some(in_child))
         };

@@ -75,7 +75,8 @@ impl Lease {
 
     /// The block's [owner](crate::DataPtr::from_raw), if it is a `T` and the lease is not empty.
     pub fn owner<T: Any>(&self) -> Option<&T> {
-        // SAFETY: a grant has an owner only if it holds bytes, and then the block cannot be swapped.
+        // SAFETY: a grant has an owner only if it holds bytes, and then the block cannot be
+        // swapped.
         unsafe { self.grant.owner?.as_ref() }.downcast_ref()
     }
 

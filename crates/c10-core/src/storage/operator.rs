@@ -111,7 +111,8 @@ impl<'a> OperatorLeases<'a> {
     /// least one byte of it is leased here.
     pub fn owner<T: Any>(&self, storage: &Storage) -> Option<&T> {
         let owner = self.held[self.position(storage)?].1.owner?;
-        // SAFETY: a grant has an owner only if it holds bytes, and then the block cannot be swapped.
+        // SAFETY: a grant has an owner only if it holds bytes, and then the block cannot be
+        // swapped.
         unsafe { owner.as_ref() }.downcast_ref()
     }
 

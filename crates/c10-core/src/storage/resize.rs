@@ -126,11 +126,13 @@ impl Storage {
         ensure!(old.object_type() == object_type, Dtype, "the storage holds another element type");
         match (object_type, new.objects_mut()) {
             (Some(element), Some(objects)) => {
-                // SAFETY: `old` holds at least this many elements of the same type, under the lease.
+                // SAFETY: `old` holds at least this many elements of the same type, under the
+                // lease.
                 unsafe { objects.clone_from_raw(old.as_ptr(), nbytes / element.item_size()) };
                 Ok(())
             }
-            // SAFETY: `new` is fresh from this allocator, for the same device, and both hold `nbytes`.
+            // SAFETY: `new` is fresh from this allocator, for the same device, and both hold
+            // `nbytes`.
             _ => unsafe { self.allocator()?.copy_data(new, old, nbytes) },
         }
     }

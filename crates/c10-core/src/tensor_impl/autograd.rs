@@ -246,7 +246,8 @@ impl TensorImpl {
     /// Says whether gradients are wanted.
     ///
     /// # Errors
-    /// They are wanted for an inference tensor outside inference mode, or for a dtype that has none.
+    /// They are wanted for an inference tensor outside inference mode, or for a dtype that has
+    /// none.
     pub fn set_requires_grad(&mut self, requires_grad: bool) -> Result<()> {
         ensure!(
             !(requires_grad && self.is_inference() && !modes::is_inference()),

@@ -131,8 +131,8 @@ impl TensorImpl {
         Ok(())
     }
 
-    /// Makes room for `rows` in dimension 0 of a contiguous tensor, whose sizes stay. If the storage
-    /// has to grow, its data is discarded and the offset becomes 0.
+    /// Makes room for `rows` in dimension 0 of a contiguous tensor, whose sizes stay. If the
+    /// storage has to grow, its data is discarded and the offset becomes 0.
     ///
     /// # Errors
     /// The tensor is a scalar or not contiguous, its storage is shared, or memory runs out.
@@ -170,8 +170,9 @@ impl TensorImpl {
     }
 
     /// Makes sure that the tensor has data of type `dtype`. If it has data of that type, nothing
-    /// changes. Otherwise it takes the type and offset 0; plain data that is large enough is reused,
-    /// and any other is replaced, for every tensor on the storage, by zeros or default values.
+    /// changes. Otherwise it takes the type and offset 0; plain data that is large enough is
+    /// reused, and any other is replaced, for every tensor on the storage, by zeros or default
+    /// values.
     ///
     /// # Errors
     /// `dtype` is undefined, a guard or an export holds the storage, or memory runs out.

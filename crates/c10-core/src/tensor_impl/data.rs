@@ -146,7 +146,8 @@ impl TensorImpl {
     /// The elements of a contiguous tensor on the CPU, to write. This bumps the version.
     ///
     /// # Errors
-    /// As [`read`](Self::read) and [`bump_version`](Self::bump_version); or the memory is read-only.
+    /// As [`read`](Self::read) and [`bump_version`](Self::bump_version); or the memory is
+    /// read-only.
     #[doc(alias = "mutable_data", alias = "mutable_data_ptr")]
     pub fn write<T: 'static>(&self) -> Result<WriteGuard<T>> {
         let guard = self.contiguous_region().and_then(WriteGuard::new);

@@ -86,8 +86,8 @@ impl TensorImpl {
         Self::any_subclass_like([self])
     }
 
-    /// Whether any of `tensors` [is subclass-like](Self::is_subclass_like); `None`s are passed over.
-    /// Under a dispatch mode that holds even for no tensors.
+    /// Whether any of `tensors` [is subclass-like](Self::is_subclass_like); `None`s are passed
+    /// over. Under a dispatch mode that holds even for no tensors.
     #[doc(alias = "areAnyTensorSubclassLike", alias = "areAnyOptionalTensorSubclassLike")]
     pub fn any_subclass_like<'a>(tensors: impl IntoIterator<Item: Into<Option<&'a Self>>>) -> bool {
         let mut present = tensors.into_iter().filter_map(Into::into);

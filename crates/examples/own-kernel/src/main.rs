@@ -1,7 +1,7 @@
 //! Launches a kernel of your own on a strided tensor, with cudarc, on your own stream.
 //!
-//! No call here synchronises by hand. The guard makes the stream wait for the upload. The host waits
-//! in `to_vec`, for the kernel and the download.
+//! No call here synchronises by hand. The guard makes the stream wait for the upload. The host
+//! waits in `to_vec`, for the kernel and the download.
 
 use anyhow::Result;
 use aten_native::cuda::{Stream, TensorInfo};

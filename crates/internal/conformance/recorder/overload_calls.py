@@ -23,8 +23,11 @@ UNARY = """abs neg sgn sign floor ceil trunc round frac square reciprocal sqrt r
     logical_not bitwise_not silu mish hardswish hardsigmoid softplus elu leaky_relu log_sigmoid
     conj_physical""".split()
 WITH_NUMBERS = "add sub mul div remainder fmod eq lt bitwise_and copysign".split()
-BINARY = [f"{name}.Tensor" for name in WITH_NUMBERS] + """pow.Tensor_Tensor floor_divide maximum
+BINARY = (
+    [f"{name}.Tensor" for name in WITH_NUMBERS]
+    + """pow.Tensor_Tensor floor_divide maximum
     minimum fmax atan2 hypot logaddexp logical_xor xlogy.Tensor gcd ge.Tensor""".split()
+)
 
 
 def tensor(rng: Random, dtype: torch.dtype, sizes: Sequence[int], least: int = 1) -> torch.Tensor:
@@ -71,7 +74,10 @@ def edges(dtype: torch.dtype) -> torch.Tensor:
 def special_values(rng: Random) -> Calls:
     for name, dtype in itertools.product(UNARY, DTYPES):
         is_ordered = dtype in INTEGERS + FLOATS
-        yield name, edges(dtype) if dtype in FLOATS else tensor(rng, dtype, [8], -7 * (not is_ordered))
+        yield (
+            name,
+            edges(dtype) if dtype in FLOATS else tensor(rng, dtype, [8], -7 * (not is_ordered)),
+        )
     for dtype in [float32, float64, bfloat16, *INTEGERS]:
         for name in BINARY:
             if dtype.is_floating_point or not name.startswith(("atan2", "xlogy", "pow", "gcd")):

@@ -1,8 +1,8 @@
 //! Calls of the registry's overloads, with arguments that are made from their schemas.
 //!
-//! A call may be refused, and must not panic. It writes only what its schema says, and nothing if it
-//! is refused. One that works gives the same result on row-major copies of its tensors, and the same
-//! sizes and dtypes on meta tensors.
+//! A call may be refused, and must not panic. It writes only what its schema says, and nothing if
+//! it is refused. One that works gives the same result on row-major copies of its tensors, and the
+//! same sizes and dtypes on meta tensors.
 
 use std::sync::LazyLock;
 

@@ -32,7 +32,8 @@ pub fn run(bytes: &[u8]) {
 
 static IS_TRACED: LazyLock<bool> = LazyLock::new(|| std::env::var_os("TRACE").is_some());
 
-/// Makes the call of one of the registry's overloads that `bytes` spell, and checks what holds of all.
+/// Makes the call of one of the registry's overloads that `bytes` spell, and checks what holds of
+/// all.
 pub fn call(bytes: &[u8]) {
     let mut input = Input::new(bytes);
     let number = input.below(256) * 256 + input.below(256);

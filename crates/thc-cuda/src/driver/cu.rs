@@ -1,7 +1,7 @@
 //! The driver's functions that we call, as `cuda.h` declares them, found when it is loaded.
 //!
-//! They are declared here because a crate of bindings is built for one version of the toolkit, which
-//! it either asks `nvcc` for or imposes on everybody else in the program.
+//! They are declared here because a crate of bindings is built for one version of the toolkit,
+//! which it either asks `nvcc` for or imposes on everybody else in the program.
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "these are the driver's own")]
 
 use std::ffi::{c_char, c_int, c_uint, c_void};

@@ -35,7 +35,8 @@ pub(super) fn allocate(bytes: usize) -> Option<u64> {
     Some(address)
 }
 
-/// What the driver refuses stays ordinary memory, whose transfers are right and only block the host.
+/// What the driver refuses stays ordinary memory, whose transfers are right and only block the
+/// host.
 pub(crate) fn register_all(context: &'static Context) {
     for (&address, (layout, owner)) in ALL.lock().iter_mut().filter(|(_, it)| it.1.is_none()) {
         // SAFETY: a context is current, and the memory lives until it is unregistered.

@@ -124,8 +124,8 @@ pub unsafe fn record_raw_stream(storage: &Storage, stream: *mut c_void) -> Resul
 /// Like [`record_raw_stream`], for work on streams that are not known or no longer exist.
 ///
 /// It leaves the driver alone, and so may be called while somebody captures a graph. The host waits
-/// for the whole device later: when we next use the storage, or need its memory for another. Only for
-/// memory that is neither ours nor adopted, and has no record of uses, does it wait now.
+/// for the whole device later: when we next use the storage, or need its memory for another. Only
+/// for memory that is neither ours nor adopted, and has no record of uses, does it wait now.
 ///
 /// # Errors
 /// The storage is not on a CUDA device, or the driver fails.

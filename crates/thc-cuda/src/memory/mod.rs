@@ -85,8 +85,8 @@ pub fn set_memory_limit(device: Device, bytes: Option<u64>) -> Result<()> {
 
 /// Turns caching off or on again, for all devices and for pinned memory.
 ///
-/// Without it each storage is one allocation of exactly its size, so that `compute-sanitizer` sees a
-/// kernel that leaves it. That is much slower, and is for tests.
+/// Without it each storage is one allocation of exactly its size, so that `compute-sanitizer` sees
+/// a kernel that leaves it. That is much slower, and is for tests.
 #[doc(alias = "PYTORCH_NO_CUDA_MEMORY_CACHING")]
 pub fn set_memory_caching(is_on: bool) {
     pool::IS_CACHING.store(is_on, std::sync::atomic::Ordering::Relaxed);

@@ -1,5 +1,6 @@
-//! What a call in a pickle builds. A few well-known globals give tensors and plain values. Any other
-//! call is not made, and stays an [`Object`](crate::files::tree::heap::Object) that describes it.
+//! What a call in a pickle builds. A few well-known globals give tensors and plain values. Any
+//! other call is not made, and stays an [`Object`](crate::files::tree::heap::Object) that describes
+//! it.
 
 use c10_core::{Complex64, Result, ScalarType};
 

@@ -67,8 +67,8 @@ impl<'a> Storages<'a> {
         self.source
     }
 
-    /// What a persistent id stands for. A storage's is `("storage", class, key, device, count)`, and
-    /// before PyTorch 1.6 goes on with the part that it views.
+    /// What a persistent id stands for. A storage's is `("storage", class, key, device, count)`,
+    /// and before PyTorch 1.6 goes on with the part that it views.
     pub fn resolve(&mut self, id: Ref, heap: &mut Heap) -> Result<Ref> {
         let fields = heap.sequence(id).unwrap_or_default();
         match (fields.first().and_then(|&tag| heap.text(tag)), fields) {

@@ -248,8 +248,8 @@ impl TensorInfo {
         }
     }
 
-    /// Why it cannot be a tensor here, if it cannot: it is sparse, quantized or meta, or is an array
-    /// of strings or the like.
+    /// Why it cannot be a tensor here, if it cannot: it is sparse, quantized or meta, or is an
+    /// array of strings or the like.
     pub fn refusal(&self) -> Option<&str> {
         if let Content::Foreign(foreign) = &self.content { Some(&foreign.reason) } else { None }
     }

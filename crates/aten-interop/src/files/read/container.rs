@@ -30,8 +30,8 @@ impl Container {
     /// The file cannot be read, or the directory is damaged.
     pub unsafe fn open(path: &Path, is_mapped: bool) -> Result<Option<Self>> {
         // SAFETY: the caller promises that a mapped file does not change.
-        let source =
-            Source::open(path, if is_mapped { unsafe { Access::mapped() } } else { Access::READ })?;
+        let access = if is_mapped { unsafe { Access::mapped() } } else { Access::READ };
+        let source = Source::open(path, access)?;
         if read_bytes(source.reader_at(0), source.len().min(2))? != b"PK" {
             // This names an empty file, a web page, or a pointer of Git LFS.
             return detect::check_known(&source).map(|()| None);

@@ -55,8 +55,8 @@ impl<'a> Loader<'a> {
         }
     }
 
-    /// Where a tensor's elements are, without reading them. For a nested tensor that is a run of its
-    /// storage, with the layout there.
+    /// Where a tensor's elements are, without reading them. For a nested tensor that is a run of
+    /// its storage, with the layout there.
     pub fn locate(&self, content: &Content) -> Result<(View, Option<NestedLayout>)> {
         let load = |view: &View| self.view(view);
         let (part, layout) = match content {

@@ -18,9 +18,9 @@ use crate::files::{SIZES_SUFFIX, VALUES_SUFFIX, Value, limits};
 ///
 /// It may be safetensors, the `.index.json` of a sharded model, a checkpoint of `torch.save`, a
 /// TorchScript archive, `.npy` or `.npz`; its content tells which. In a model's folder, the file is
-/// found as transformers finds it. Nothing in a file is executed. A `.npy`, or a checkpoint of one bare tensor, gives
-/// a tensor named after the file's stem. Each tensor is read on demand into memory of its own,
-/// aligned and writable.
+/// found as transformers finds it. Nothing in a file is executed. A `.npy`, or a checkpoint of one
+/// bare tensor, gives a tensor named after the file's stem. Each tensor is read on demand into
+/// memory of its own, aligned and writable.
 ///
 /// # Errors
 /// The file cannot be read, is damaged, is of another format, or is beyond a

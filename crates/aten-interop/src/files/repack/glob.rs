@@ -47,7 +47,8 @@ impl Glob {
         self.tokens.iter().filter(|token| matches!(token, Token::Run)).count()
     }
 
-    /// What each `*` stands for in `name`, if that matches. The earlier ones take as little as they can.
+    /// What each `*` stands for in `name`, if that matches. The earlier ones take as little as they
+    /// can.
     pub fn runs_in<'a>(&self, name: &'a str) -> Option<Vec<&'a str>> {
         let (mut tokens, mut rest, mut runs) = (&self.tokens[..], name.chars(), Vec::new());
         // Only the latest `*` ever needs to take more, which keeps this from being exponential.

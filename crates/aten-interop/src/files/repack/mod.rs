@@ -14,13 +14,13 @@ use self::glob::Glob;
 
 /// A recipe for rewriting a file of tensors.
 ///
-/// Whatever the order of the calls, entries are selected, then renamed, permuted, cast, and packed or
-/// padded, and each rule sees the names that those before it left. A tensor and the sizes that
+/// Whatever the order of the calls, entries are selected, then renamed, permuted, cast, and packed
+/// or padded, and each rule sees the names that those before it left. A tensor and the sizes that
 /// describe it are one entry. The data goes through a buffer of a few megabytes.
 ///
-/// What no rule selects passes through. From one checkpoint to another, so do the tree of dicts, lists
-/// and plain values, strides, and shared storages. In safetensors the values become metadata. What
-/// the output cannot hold is listed in the [`Report`].
+/// What no rule selects passes through. From one checkpoint to another, so do the tree of dicts,
+/// lists and plain values, strides, and shared storages. In safetensors the values become metadata.
+/// What the output cannot hold is listed in the [`Report`].
 ///
 /// A glob follows Python's `fnmatchcase`: `*` matches any characters, dots too, `?` matches one,
 /// and `[0-3]` or `[!0-3]` one of a set.
@@ -86,8 +86,8 @@ impl Repack {
         }
     }
 
-    /// Gives up every tensor and value that no call of this selects. The name of a checkpoint's dict
-    /// or list stands for all that is in it. The metadata of safetensors stays.
+    /// Gives up every tensor and value that no call of this selects. The name of a checkpoint's
+    /// dict or list stands for all that is in it. The metadata of safetensors stays.
     pub fn only(mut self, glob: &str) -> Self {
         self.only.push(Glob::new(glob));
         self
@@ -100,7 +100,8 @@ impl Repack {
     }
 
     /// Renames the matching tensors and values. Each `*` in `to` stands for what the next `*` of
-    /// `glob` matched, so `rename("module.*", "*")` takes off a prefix. Several calls apply in turn.
+    /// `glob` matched, so `rename("module.*", "*")` takes off a prefix. Several calls apply in
+    /// turn.
     pub fn rename(mut self, glob: &str, to: &str) -> Self {
         self.renames.push((Glob::new(glob), to.to_owned()));
         self
@@ -116,8 +117,8 @@ impl Repack {
     /// Casts the floating-point tensors to another floating-point dtype. Those that have no casts,
     /// of 4 or 6 bits or `float8_e8m0fnu`, stay as they are.
     ///
-    /// The run is refused if a value is beyond the dtype, or if only zeros are left of a tensor that
-    /// had other values. [`keep`](Self::keep) and [`lossy`](Self::lossy) are the ways out.
+    /// The run is refused if a value is beyond the dtype, or if only zeros are left of a tensor
+    /// that had other values. [`keep`](Self::keep) and [`lossy`](Self::lossy) are the ways out.
     pub fn dtype(self, dtype: ScalarType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }
@@ -134,9 +135,9 @@ impl Repack {
         self
     }
 
-    /// Replaces the matching tensors, in byte order of their names, by one nested tensor. Those names
-    /// are kept as a JSON list in the metadata `name.names`. Tensors that an earlier `pack` or `pad`
-    /// took are gone.
+    /// Replaces the matching tensors, in byte order of their names, by one nested tensor. Those
+    /// names are kept as a JSON list in the metadata `name.names`. Tensors that an earlier `pack`
+    /// or `pad` took are gone.
     pub fn pack(self, glob: &str, name: &str) -> Self {
         self.group(glob, name, false)
     }
@@ -151,7 +152,8 @@ impl Repack {
         self
     }
 
-    /// Writes shards of at most `most_bytes`, as [`SaveOptions::shard`](crate::SaveOptions::shard) does.
+    /// Writes shards of at most `most_bytes`, as [`SaveOptions::shard`](crate::SaveOptions::shard)
+    /// does.
     pub fn shard(self, most_bytes: u64) -> Self {
         Self { shard_bytes: Some(most_bytes), ..self }
     }

@@ -1,7 +1,7 @@
 //! Writes shards and their index so that the set appears whole or not at all.
 //!
-//! The index is what makes files a set, and one rename replaces it. So every shard is in place before
-//! that, under a name that the old index does not use.
+//! The index is what makes files a set, and one rename replaces it. So every shard is in place
+//! before that, under a name that the old index does not use.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -170,7 +170,8 @@ impl ShardSet {
             self.publish(&mut renamed.collect::<io::Result<Vec<_>>>().map_err(write_failure)?)?;
             unused.retain(|old| !paths.contains(old));
         }
-        // Readers prefer a single file to an index, so with one there this is what makes the change.
+        // Readers prefer a single file to an index, so with one there this is what makes the
+        // change.
         for file in [&self.path].into_iter().chain(&unused) {
             match fs::remove_file(file) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {

@@ -90,7 +90,8 @@ impl Places {
     /// Where the value at `old` goes if it is to be called `name`.
     ///
     /// It stays in the innermost dict whose name still begins its own. The containers at the end of
-    /// its name stay too, so that a renamed optimizer is still one. What is between becomes one key.
+    /// its name stay too, so that a renamed optimizer is still one. What is between becomes one
+    /// key.
     pub fn relocate(&mut self, old: &Spot, name: &str, heap: &Heap) -> Spot {
         if self.name_of(old, heap) == name {
             return old.clone();

@@ -10,8 +10,8 @@ use crate::files::{TensorFile, TensorInfo};
 
 /// A Python value in a checkpoint. [`TensorFile::value`] gives one.
 ///
-/// Containers are borrowed from the file and may hold themselves, so a walk over all of them needs a
-/// bound. NumPy's scalars are numbers, and its arrays are tensors.
+/// Containers are borrowed from the file and may hold themselves, so a walk over all of them needs
+/// a bound. NumPy's scalars are numbers, and its arrays are tensors.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Value<'a> {

@@ -85,7 +85,8 @@ impl Data<'_> {
     }
 }
 
-/// Runs `read` on the values that `tensor` has at one moment. Operators that would change them wait.
+/// Runs `read` on the values that `tensor` has at one moment. Operators that would change them
+/// wait.
 ///
 /// # Safety
 /// `read` runs no code of the user's, and touches no other tensor that another thread has.

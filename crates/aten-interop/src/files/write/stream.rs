@@ -123,8 +123,8 @@ impl Run<'_, '_> {
                 None => self.put(tensor, &part.sizes),
             }
         };
-        // SAFETY: this copies into the streamer's own buffers and writes those to a file. `progress`
-        // is the user's only for tensors that no other thread has.
+        // SAFETY: this copies into the streamer's own buffers and writes those to a file.
+        // `progress` is the user's only for tensors that no other thread has.
         let outcome = unsafe { at_one_moment(&tensor, put) };
         if has_started { outcome } else { outcome.in_tensor(name) }?;
         if let Some(loss) = self.watch.take().and_then(Watch::finish) {

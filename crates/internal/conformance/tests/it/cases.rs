@@ -72,7 +72,8 @@ suites! {
 mod on_cuda {
     fn replay_suite(suite: &str, count: usize) {
         if let Some(driver) = cuda_standin::install() {
-            // Exact allocations let the stand-in check bounds. A real driver takes too long over them.
+            // Exact allocations let the stand-in check bounds. A real driver takes too long over
+            // them.
             aten_native::cuda::set_memory_caching(matches!(driver, cuda_standin::Driver::Real));
             super::replay_suite(suite, count, c10_core::Device::CUDA);
         }

@@ -132,7 +132,8 @@ fn are_same(found: &Tensor, wanted: &Tensor, name: &str, precision: ScalarType) 
         _ => 1e-12,
     };
     let wide = |it: &Tensor| it.to_dtype(ScalarType::ComplexDouble)?.to_vec::<Complex64>();
-    // Which of two zeros is the larger, and the sign of a rest of zero, depend on PyTorch's instruction set.
+    // Which of two zeros is the larger, and the sign of a rest of zero, depend on PyTorch's
+    // instruction set.
     let has_signs = !(found.dtype().is_complex()
         || ["max", "min", "fmax", "remainder", "relu", "msort"]
             .iter()

@@ -34,7 +34,8 @@ fn margins<'a>(
         .map(move |(room, size)| if side == PadSide::Left { room - size } else { 0 })
 }
 
-/// For each index of `padded`, the component and the index in it, or nothing where there is padding.
+/// For each index of `padded`, the component and the index in it, or nothing where there is
+/// padding.
 fn origins(pieces: &[Piece], padded: &[i64], side: PadSide) -> Vec<Option<(usize, Vec<i64>)>> {
     tabulate(padded, |at| {
         let sizes = &pieces.get(at[0] as usize)?.sizes;

@@ -21,7 +21,8 @@ pub struct Container<'a> {
     pub slots: Vec<Slot<'a>>,
 }
 
-/// What is under one key. It has both a value and a container only if that is a tensor's attributes.
+/// What is under one key. It has both a value and a container only if that is a tensor's
+/// attributes.
 pub struct Slot<'a> {
     pub key: &'a Key,
     pub value: Option<&'a Entry>,
