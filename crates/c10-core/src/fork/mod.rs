@@ -2,7 +2,7 @@
 //! threads, so a lock or a lease that another thread held is never given back.
 //!
 //! What is held for a moment is behind a [`BriefLock`], for which a fork waits. What may be held
-//! for long is [`PerProcess`], or notes the [`generation`]. All use the standard library's locks:
+//! for long is [`PerProcess`], or notes the `generation`. All use the standard library's locks:
 //! those of `parking_lot` share one table of waiting threads, in which the parent's would stay.
 
 mod brief;
