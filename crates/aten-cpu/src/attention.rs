@@ -6,7 +6,7 @@ use crate::matmul::{
     Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, on_this_thread,
     panel_width,
 };
-use crate::reduction::{Largest, Sum, of_row};
+use crate::rows::peak;
 use crate::threads::{for_each_range, threads_for};
 use crate::vector::vectorized;
 use crate::{Fresh, Real};
@@ -104,23 +104,19 @@ impl<T: Real> Attention<T> {
                         &Product::of(Left::of(head.queries.rows(rows.clone())), turned_keys),
                         &mut scratch,
                     );
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            for ((scores, share), row) in
-                                scores.chunks_exact_mut(room).zip(&mut shares).zip(rows.clone())
-                            {
-                                let (visible, hidden) = scores.split_at_mut(if self.is_causal {
-                                    seen.min(row + 1)
-                                } else {
-                                    seen
-                                });
-                                *share =
-                                    self.exponentiate(visible, head.bias.map(|it| it.row(row)));
-                                hidden.fill(T::ZERO);
-                            }
-                        },
-                    );
+                    vectorized!({
+                        for ((scores, share), row) in
+                            scores.chunks_exact_mut(room).zip(&mut shares).zip(rows.clone())
+                        {
+                            let (visible, hidden) = scores.split_at_mut(if self.is_causal {
+                                seen.min(row + 1)
+                            } else {
+                                seen
+                            });
+                            *share = self.exponentiate(visible, head.bias.map(|it| it.row(row)));
+                            hidden.fill(T::ZERO);
+                        }
+                    },);
                     let weights = Left::of(Matrix::new(scores, [rows.len(), seen], [room, 1]));
                     let first = out.at((index / self.heads * queries + rows.start) * stride
                         + index % self.heads * width);
@@ -133,16 +129,13 @@ impl<T: Real> Attention<T> {
                             (first, stride),
                             &mut scratch,
                         );
-                        vectorized(
-                            #[inline(always)]
-                            || {
-                                for (row, &share) in shares[..rows.len()].iter().enumerate() {
-                                    std::slice::from_raw_parts_mut(first.add(row * stride), width)
-                                        .iter_mut()
-                                        .for_each(|it| *it = *it * share);
-                                }
-                            },
-                        );
+                        vectorized!({
+                            for (row, &share) in shares[..rows.len()].iter().enumerate() {
+                                std::slice::from_raw_parts_mut(first.add(row * stride), width)
+                                    .iter_mut()
+                                    .for_each(|it| *it = *it * share);
+                            }
+                        },);
                     }
                 }
             }
@@ -153,7 +146,7 @@ impl<T: Real> Attention<T> {
     #[inline(always)]
     fn exponentiate(&self, scores: &mut [T], bias: Option<&[T]>) -> T {
         let scale = match bias {
-            None if self.scale > T::ZERO => self.scale,
+            None if (T::of(1e-10)..T::of(1e10)).contains(&self.scale) => self.scale,
             _ => {
                 scores.iter_mut().for_each(|it| *it = *it * self.scale);
                 scores
@@ -163,14 +156,10 @@ impl<T: Real> Attention<T> {
                 T::ONE
             }
         };
-        let largest = of_row(Largest, scores, |it| it);
-        if largest == T::neg_infinity() {
+        let Some(largest) = peak(scores) else {
             scores.fill(T::ZERO);
             return T::ZERO;
-        }
-        for score in scores.iter_mut() {
-            *score = ((*score - largest) * scale).decay();
-        }
-        of_row(Sum, scores, |it| it).recip()
+        };
+        T::decay(scores, largest, scale).recip()
     }
 }

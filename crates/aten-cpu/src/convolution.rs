@@ -5,7 +5,7 @@ use c10_core::{Result, list};
 
 use crate::matmul::block::Scratch;
 use crate::matmul::{self, Elements, Left, Matrix, Places, Product, Right, on_this_thread};
-use crate::vector::vectorized;
+use crate::vector::{vectorized, zipped};
 use crate::{Fresh, Function, Lane};
 
 /// The sizes of a convolution.
@@ -98,24 +98,75 @@ impl Convolution {
             |chunk, out, ()| {
                 let (mut image, mut position) =
                     (chunk * count / starts.len(), chunk * count % starts.len());
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for out in out.chunks_exact_mut(channels) {
-                            let src = &src
-                                [image * window.padded_inputs() * channels + starts[position]..];
-                            let done = weigh::<T, 64>(0, [src, weights, bias], &offsets, out);
-                            let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
-                            let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
-                            weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
-                            (image, position) = if position + 1 == starts.len() {
-                                (image + 1, 0)
-                            } else {
-                                (image, position + 1)
-                            };
+                vectorized!({
+                    for out in out.chunks_exact_mut(channels) {
+                        let src =
+                            &src[image * window.padded_inputs() * channels + starts[position]..];
+                        let done = weigh::<T, 32>(0, [src, weights, bias], &offsets, out);
+                        let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
+                        let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
+                        weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
+                        (image, position) = if position + 1 == starts.len() {
+                            (image + 1, 0)
+                        } else {
+                            (image, position + 1)
+                        };
+                    }
+                },);
+            },
+        );
+        Ok(())
+    }
+
+    /// Like [`run_by_channel`](Self::run_by_channel), for strides of 1, on `[image, channel, position]`
+    /// data without its padding. A padded plane is then one row, along which the taps slide.
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn run_by_plane<T: Lane>(
+        &self,
+        src: &[T],
+        weights: &[T],
+        bias: &[T],
+        out: &mut Fresh<'_, T>,
+    ) -> Result<()> {
+        const GROUP: usize = 64;
+        let (window, channels, (width, rows)) =
+            (self.window, self.groups, self.window.padded_rows());
+        let (rows, offsets) =
+            (list::collect(rows.map(Ok))?, list::collect(window.offsets().map(Ok))?);
+        let mut starts = list::with_capacity(window.outputs())?;
+        window.for_each_start(|place| starts.push(place));
+        let reach = (starts[starts.len() - 1] + 1).next_multiple_of(GROUP);
+        let scratch = || [window.padded_inputs() + GROUP, reach].map(|len| vec![T::ZERO; len]);
+        out.for_each_chunk(
+            (starts.len(), reach * offsets.len() / 4),
+            scratch,
+            |plane, out, [padded, sums]| {
+                let (channel, src) = (plane % channels, &src[plane * window.inputs()..]);
+                rows.iter().enumerate().for_each(|(row, &at)| {
+                    padded[at..][..width].copy_from_slice(&src[row * width..][..width])
+                });
+                let start = bias.get(channel).copied().unwrap_or(T::ZERO);
+                vectorized!({
+                    for (group, place) in sums.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
+                        let [mut a, mut b, mut c, mut d] = [[start; 16]; 4];
+                        for (tap, offset) in offsets.iter().enumerate() {
+                            let (values, weight) = (
+                                padded[group * GROUP + offset..][..GROUP].as_chunks().0,
+                                weights[tap * channels + channel],
+                            );
+                            let step = |sum: T, it: T| sum.plus(it.times(weight));
+                            (a, b) = (zipped(a, &values[0], step), zipped(b, &values[1], step));
+                            (c, d) = (zipped(c, &values[2], step), zipped(d, &values[3], step));
                         }
-                    },
-                );
+                        place.copy_from_slice([a, b, c, d].as_flattened());
+                    }
+                });
+                let count = window.row_outputs();
+                out.chunks_exact_mut(count)
+                    .zip(starts.iter().step_by(count))
+                    .for_each(|(out, &at)| out.copy_from_slice(&sums[at..][..count]));
             },
         );
         Ok(())

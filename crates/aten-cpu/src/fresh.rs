@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
+use crate::streaming::{Streamer, WORTH_STREAMING};
 use crate::threads::{Disjoint, for_each_range, threads_for};
 
 /// Elements that safe code sees as zeros until they are written. They are cleared a piece at a
@@ -58,14 +59,26 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
         if len == 0 {
             return;
         }
-        let count = len.div_ceil(width);
+        let (count, bytes) = (len.div_ceil(width), width.saturating_mul(size_of::<T>()));
+        // Such a chunk is made in the first cache, and is mostly whole lines.
+        let streams = !is_written
+            && size_of_val(self.elements) >= WORTH_STREAMING
+            && (1 << 10..=1 << 14).contains(&bytes);
         let (threads, shared) =
             (threads_for(count.saturating_mul(cost)), Disjoint::new(self.elements));
         for_each_range(threads, count, count.div_ceil(4 * threads), &|range| {
-            let mut scratch = scratch();
+            let (mut scratch, mut staged) = (scratch(), streams.then(|| (Streamer, Vec::new())));
             for index in range {
                 let (first, len) =
                     (shared.at(index * width).cast::<T>(), width.min(len - index * width));
+                if let Some((streamer, chunk)) = &mut staged {
+                    chunk.clear();
+                    chunk.resize(len, T::zeroed());
+                    work(index, chunk, &mut scratch);
+                    // SAFETY: each index is given once, and its chunk is inside the slice.
+                    unsafe { streamer.write(first, chunk) };
+                    continue;
+                }
                 // SAFETY: each index is given once, and its chunk is inside the slice and
                 // initialised.
                 let chunk = unsafe {

@@ -8,7 +8,7 @@ use c10_core::{Complex64, bf16, f16};
 
 use crate::formulas::*;
 use crate::number::Number;
-use crate::vector::vectorized;
+use crate::vector::on_best_set;
 use crate::{Lane, Real};
 
 /// Fills a whole slice from the operands' slices, which are at least as long.
@@ -29,7 +29,7 @@ macro_rules! tile {
                 }
             };
             // Only `f32` is worth its code three times.
-            if const { size_of::<T>() == 4 } { vectorized(run) } else { run() }
+            if const { size_of::<T>() == 4 } { on_best_set(run) } else { run() }
         })
     };
     ($operands:tt) => { None };

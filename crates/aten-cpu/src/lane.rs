@@ -79,7 +79,7 @@ macro_rules! lanes {
 }
 
 lanes! {
-    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, fastest;
+    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, crate::pack::tile_of, fastest;
     f64: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, portable;
     i64: 0, 1, i64::wrapping_add, i64::wrapping_mul, function::integer, portable;
     Complex64: Self::new(0.0, 0.0), Self::new(1.0, 0.0), std::ops::Add::add, std::ops::Mul::mul, function::complex, portable;

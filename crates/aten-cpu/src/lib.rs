@@ -13,6 +13,7 @@ pub mod gather;
 mod lane;
 pub mod matmul;
 mod number;
+mod pack;
 pub mod pointwise;
 pub mod pooling;
 pub mod random;
@@ -20,8 +21,10 @@ mod real;
 pub mod reduction;
 pub mod rows;
 pub mod sorting;
+mod streaming;
 mod threads;
 mod vector;
+pub mod winograd;
 
 pub use fresh::Fresh;
 pub use function::Function;

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 use crate::copy::raw::{Dst, Src};
 use crate::function::Tile;
 use crate::number::{Number, with_number};
+use crate::streaming::{Streamer, WORTH_STREAMING};
 use crate::threads::{for_each_range, threads_for};
-use crate::vector::vectorized;
+use crate::vector::on_best_set;
 use crate::{Function, Lane};
 
 /// The most tensors that a program reads.
@@ -93,6 +94,8 @@ struct Job<'a, T> {
     store: Store<T>,
     /// Whether the last step can write straight to the destination.
     is_direct: bool,
+    /// Whether it is better to stream its tile there.
+    streams: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -114,8 +117,14 @@ unsafe fn run_in<T: Lane>(
         && plan.loops()[0].strides[0] == 1
         && dst.start.cast::<T>().is_aligned()
         && sources.iter().all(|src| src.start != dst.start.cast_const());
-    let mut job =
-        Job { plan, registers: SmallVec::new(), dst, store: ends(dst.dtype)?.1, is_direct };
+    let mut job = Job {
+        plan,
+        registers: SmallVec::new(),
+        dst,
+        store: ends(dst.dtype)?.1,
+        is_direct,
+        streams: false,
+    };
     let (mut sources, mut cost) = (sources.iter().zip(1..), 0);
     for (index, step) in program.iter().enumerate() {
         job.registers.push(
@@ -136,6 +145,9 @@ unsafe fn run_in<T: Lane>(
         );
     }
     let count = plan.numel() as usize;
+    job.streams = is_direct
+        && count.saturating_mul(size_of::<T>()) >= WORTH_STREAMING
+        && plan.loops()[0].size >= 256;
     let threads = threads_for(count.saturating_mul(cost));
     let grain = if threads == 1 {
         count
@@ -173,7 +185,7 @@ impl<T: Lane> Job<'_, T> {
         );
         let mut values = [std::ptr::null::<T>(); MOST_REGISTERS];
         let mut runs = SmallVec::<[_; 4]>::new();
-        let mut start = elements.start;
+        let (mut start, streamer) = (elements.start, self.streams.then(|| Streamer));
         while start < elements.end {
             let (most, mut len) = (room.min(elements.end - start), 0);
             runs.clear();
@@ -190,7 +202,7 @@ impl<T: Lane> Job<'_, T> {
                 (runs[run].1[operand] as usize + runs[run].2 * stride(operand)) * dtype.item_size()
             };
             let (is_first, is_direct) =
-                (start == elements.start, self.is_direct && runs.len() == 1);
+                (start == elements.start, self.is_direct && !self.streams && runs.len() == 1);
             for (index, register) in registers.iter().enumerate() {
                 let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
                 // SAFETY: the plan's positions are valid. A step reads `len` values that earlier
@@ -254,11 +266,11 @@ impl<T: Lane> Job<'_, T> {
                         values[registers.len() - 1].add(part.start),
                         part.len(),
                     );
-                    (self.store)(
-                        self.dst.start.add(place(run, 0, self.dst.dtype)),
-                        stride(0),
-                        result,
-                    );
+                    let first = self.dst.start.add(place(run, 0, self.dst.dtype));
+                    match &streamer {
+                        Some(streamer) => streamer.write(first.cast(), result),
+                        None => (self.store)(first, stride(0), result),
+                    }
                 }
             }
             start += len;
@@ -266,10 +278,22 @@ impl<T: Lane> Job<'_, T> {
     }
 }
 
-/// Only casts between `f32` and the narrower types are worth their code three times.
+/// Casts `count` neighbours. Only casts between `f32` and the narrower types are worth their code
+/// three times.
 #[inline(always)]
-fn casting<A, B>(work: impl FnOnce()) {
-    if const { size_of::<A>() <= 4 && size_of::<B>() <= 4 } { vectorized(work) } else { work() }
+unsafe fn cast_run<A: Number, B: Number>(from: *const A, to: *mut B, count: usize) {
+    let work = {
+        #[inline(always)]
+        move || {
+            // Locals, which a write through a pointer is known not to change.
+            let (from, to, count) = (from, to, count);
+            for index in 0..count {
+                // SAFETY: the caller has both runs.
+                unsafe { to.add(index).write_unaligned(from.add(index).read_unaligned().cast()) };
+            }
+        }
+    };
+    if const { size_of::<A>() <= 4 && size_of::<B>() <= 4 } { on_best_set(work) } else { work() }
 }
 
 unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut [MaybeUninit<T>]) {
@@ -278,14 +302,7 @@ unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut
     unsafe {
         match stride {
             0 => tile.fill(MaybeUninit::new(first.read_unaligned().cast())),
-            1 => casting::<S, T>(
-                #[inline(always)]
-                || {
-                    for (index, it) in tile.iter_mut().enumerate() {
-                        it.write(first.add(index).read_unaligned().cast());
-                    }
-                },
-            ),
+            1 => cast_run(first, tile.as_mut_ptr().cast::<T>(), tile.len()),
             _ => tile.iter_mut().enumerate().for_each(|(index, it)| {
                 _ = it.write(first.add(index * stride).read_unaligned().cast())
             }),
@@ -298,14 +315,7 @@ unsafe fn store<T: Number, S: Number>(first: *mut u8, stride: usize, tile: &[T])
     // SAFETY: the caller may write an element at each of the tile's positions.
     unsafe {
         match stride {
-            1 => casting::<S, T>(
-                #[inline(always)]
-                || {
-                    for (index, it) in tile.iter().enumerate() {
-                        first.add(index).write_unaligned(it.cast());
-                    }
-                },
-            ),
+            1 => cast_run(tile.as_ptr(), first, tile.len()),
             _ => tile
                 .iter()
                 .enumerate()

@@ -5,59 +5,81 @@ use aten_geometry::window::{Slide, Window};
 use crate::vector::vectorized;
 use crate::{Fresh, Ordered, Real};
 
-/// The largest of each window that slides along the middle of dense `[outer, size, inner]` data.
-pub fn largest<T: Real>(src: &[T], slide: &Slide, inner: usize, out: &mut Fresh<'_, T>) {
-    let (plane, width) = (slide.input * inner, slide.output * inner);
-    // Taps outside these never reach the input.
-    let first = (slide.padding / slide.dilation)
-        .saturating_sub((slide.output - 1) * slide.stride / slide.dilation + 1);
-    let last = slide.kernel.min((slide.padding + slide.input).div_ceil(slide.dilation));
-    let taps: Vec<_> =
-        (first..last).map(|tap| (tap, slide.inside(tap))).filter(|it| !it.1.is_empty()).collect();
-    out.for_each_chunk(
-        (width, width * taps.len()),
-        || (),
-        |outer, out, ()| {
-            let src = &src[outer * plane..][..plane];
-            vectorized(
-                #[inline(always)]
-                || {
-                    out.fill(T::neg_infinity());
-                    for (tap, positions) in &taps {
-                        let (out, src) = (
-                            &mut out[positions.start * inner..positions.end * inner],
-                            &src[slide.source(positions.start, *tap) * inner..],
-                        );
-                        match (slide.stride, inner) {
-                            (1, _) => keep_larger(out, src),
-                            (2, 1) => {
-                                // The last may have no second of its pair.
-                                let (pairs, last) = (src.as_chunks::<2>().0, out.len() - 1);
-                                out[..last].iter_mut().zip(pairs).for_each(
-                                    #[inline(always)]
-                                    |(best, pair)| *best = best.larger(pair[0]),
-                                );
-                                out[last] = out[last].larger(src[2 * last]);
-                            }
-                            (stride, _) => out
-                                .chunks_exact_mut(inner)
-                                .zip(src.chunks(stride * inner))
-                                .for_each(
-                                    #[inline(always)]
-                                    |(out, src)| keep_larger(out, src),
-                                ),
-                        }
-                    }
-                },
-            );
-        },
-    );
+/// The largest of each window that slides over the middle of dense `[outer, height, width, inner]`
+/// data. A row of results comes from one line, which has the largest of each column.
+pub fn largest<T: Real>(
+    src: &[T],
+    [down, across]: [&Slide; 2],
+    inner: usize,
+    out: &mut Fresh<'_, T>,
+) {
+    let (pitch, width) = (across.input * inner, across.output * inner);
+    // With one channel, the windows that are wholly inside are done together, as for a stride of 1.
+    let whole = across.inside(0).start..across.inside(across.kernel - 1).end;
+    let whole = if inner == 1 && across.stride <= 4 && !whole.is_empty() { whole } else { 0..0 };
+    let (together, lines) = ((1024 / width).max(1), || [(); 2].map(|()| Vec::new()));
+    let cost = together * pitch.max(width) * down.kernel.min(down.input);
+    out.for_each_chunk((together * width, cost), lines, |chunk, out, [line, spans]| {
+        line.resize(pitch, T::ZERO);
+        spans.resize(
+            if whole.is_empty() { 0 } else { (whole.len() - 1) * across.stride + 1 },
+            T::ZERO,
+        );
+        vectorized!({
+            for (row, out) in (chunk * together..).zip(out.chunks_exact_mut(width)) {
+                let (first, count) = down.seen_from(row % down.output);
+                let plane = &src[(row / down.output * down.input + first) * pitch..];
+                largest_of_taps(line, plane, count, down.dilation.saturating_mul(pitch));
+                if !whole.is_empty() {
+                    largest_of_taps(
+                        spans,
+                        &line[across.source(whole.start, 0)..],
+                        across.kernel,
+                        across.dilation,
+                    );
+                    whole
+                        .clone()
+                        .enumerate()
+                        .for_each(|(it, position)| out[position] = spans[it * across.stride]);
+                }
+                for position in (0..whole.start).chain(whole.end..across.output) {
+                    let ((first, count), out) =
+                        (across.seen_from(position), &mut out[position * inner..][..inner]);
+                    largest_of_taps(
+                        out,
+                        &line[first * inner..],
+                        count,
+                        across.dilation.saturating_mul(inner),
+                    );
+                }
+            }
+        });
+    });
 }
 
+/// Gives each of `out` the largest of `count` in `src`, which are `step` apart from its own place on.
 #[inline(always)]
-fn keep_larger<T: Real>(out: &mut [T], src: &[T]) {
-    for (best, &value) in out.iter_mut().zip(src) {
-        *best = best.larger(value);
+fn largest_of_taps<T: Real>(out: &mut [T], src: &[T], count: usize, step: usize) {
+    #[inline(always)]
+    fn in_groups<T: Real, const N: usize>(out: &mut [T], src: &[T], count: usize, step: usize) {
+        // The last group overlaps the one before it.
+        let last = out.len() - N;
+        for start in (0..out.len().div_ceil(N)).map(|it| last.min(it * N)) {
+            let mut best = [T::ZERO; N];
+            best.copy_from_slice(&src[start..][..N]);
+            for tap in 1..count {
+                let values = &src[start + tap * step..][..N];
+                for lane in 0..N {
+                    best[lane] = best[lane].larger(values[lane]);
+                }
+            }
+            out[start..][..N].copy_from_slice(&best);
+        }
+    }
+    match out.len() {
+        _ if count == 0 => out.fill(T::neg_infinity()),
+        16.. => in_groups::<T, 16>(out, src, count, step),
+        _ => in_groups::<T, 1>(out, src, count, step),
     }
 }
 
@@ -105,33 +127,27 @@ pub fn weighted<T: Real>(
         || (),
         |chunk, out, ()| {
             let (mut outer, mut index) = (chunk * count / taps.len(), chunk * count % taps.len());
-            vectorized(
-                #[inline(always)]
-                || {
-                    for sums in out.chunks_exact_mut(inner) {
-                        let src = &src[outer * size * inner..][..size * inner];
-                        if let [sum] = sums {
-                            *sum = taps[index].iter().fold(
-                                T::ZERO,
+            vectorized!({
+                for sums in out.chunks_exact_mut(inner) {
+                    let src = &src[outer * size * inner..][..size * inner];
+                    if let [sum] = sums {
+                        *sum = taps[index].iter().fold(
+                            T::ZERO,
+                            #[inline(always)]
+                            |sum, &(place, weight)| weight.mul_add(src[place], sum),
+                        );
+                    } else {
+                        for &(place, weight) in &taps[index] {
+                            sums.iter_mut().zip(&src[place..]).for_each(
                                 #[inline(always)]
-                                |sum, &(place, weight)| weight.mul_add(src[place], sum),
+                                |(sum, &it)| *sum = weight.mul_add(it, *sum),
                             );
-                        } else {
-                            for &(place, weight) in &taps[index] {
-                                sums.iter_mut().zip(&src[place..]).for_each(
-                                    #[inline(always)]
-                                    |(sum, &it)| *sum = weight.mul_add(it, *sum),
-                                );
-                            }
                         }
-                        (outer, index) = if index + 1 == taps.len() {
-                            (outer + 1, 0)
-                        } else {
-                            (outer, index + 1)
-                        };
                     }
-                },
-            );
+                    (outer, index) =
+                        if index + 1 == taps.len() { (outer + 1, 0) } else { (outer, index + 1) };
+                }
+            },);
         },
     );
 }

@@ -1,8 +1,9 @@
-//! The functions that models spend their time in, for `f32` in a form that vectorises.
+//! Elementary functions, for `f32` in a form that vectorises.
 
 use num_traits::Float;
 
 use crate::Ordered;
+use crate::pack::{self, Pack};
 
 /// `f32` or `f64`.
 pub trait Real: Ordered + Float {
@@ -15,10 +16,12 @@ pub trait Real: Ordered + Float {
     /// `exp`, within 2 ulps.
     fn exponential(self) -> Self;
 
-    /// `exp` of a number that is not positive. A result that would be subnormal may be zero.
+    /// Replaces each value by `exp((value - largest) · scale)`, and returns their sum. The scale is
+    /// normal and positive. A result that would be subnormal may be zero.
     #[inline(always)]
-    fn decay(self) -> Self {
-        self.exponential()
+    fn decay(values: &mut [Self], largest: Self, scale: Self) -> Self {
+        values.iter_mut().for_each(|it| *it = ((*it - largest) * scale).exp());
+        crate::reduction::of_row(crate::reduction::Sum, values, |it| it)
     }
 
     /// `tanh`, within 2 ulps.
@@ -59,33 +62,6 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     sum
 }
 
-/// `exp(x)` as a number near 1 and a power of two.
-#[inline(always)]
-fn exponential_parts(x: f32) -> (f32, i32) {
-    // Adding this leaves the nearest integer in the last bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    // The first part has so few bits that its products with the integers here are exact.
-    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
-    const SERIES: [f32; 7] =
-        [0.001_395_050_3, 0.008_368_902, 0.041_666_206, 0.166_665_18, 0.5, 1., 1.];
-    let rounded = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
-    let whole = rounded - ROUNDER;
-    let rest = whole.mul_add(-LN_2[1], whole.mul_add(-LN_2[0], x));
-    (polynomial(rest, SERIES), rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32)
-}
-
-#[inline(always)]
-fn power_of_two(power: i32) -> f32 {
-    f32::from_bits((power.wrapping_add(127) as u32) << 23)
-}
-
-/// `exp` of a number whose result is normal, or of a NaN.
-#[inline(always)]
-fn moderate_exponential(x: f32) -> f32 {
-    let (near_one, power) = exponential_parts(x);
-    near_one * power_of_two(power)
-}
-
 /// The smaller one, or `x` if that is a NaN.
 #[inline(always)]
 fn at_most(x: f32, limit: f32) -> f32 {
@@ -95,19 +71,12 @@ fn at_most(x: f32, limit: f32) -> f32 {
 impl Real for f32 {
     #[inline(always)]
     fn exponential(self) -> Self {
-        // What gives zero is not computed, since subnormal numbers on the way are slow.
-        let is_zero = self < -104.0;
-        let (near_one, power) = exponential_parts(if is_zero { 0.0 } else { at_most(self, 89.0) });
-        // In two halves, each of which is a normal number.
-        let result = near_one * power_of_two(power >> 1) * power_of_two(power - (power >> 1));
-        if is_zero { 0.0 } else { result }
+        pack::exponential(Pack([self])).0[0]
     }
 
     #[inline(always)]
-    fn decay(self) -> Self {
-        let is_zero = self < -87.0;
-        let result = moderate_exponential(if is_zero { 0.0 } else { self });
-        if is_zero { 0.0 } else { result }
+    fn decay(values: &mut [Self], largest: Self, scale: Self) -> Self {
+        pack::decay(values, largest, scale)
     }
 
     #[inline(always)]
@@ -116,7 +85,7 @@ impl Real for f32 {
             [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
         let (size, square) = (self.abs(), self * self);
         let near = (size * square).mul_add(polynomial(square, NEAR), size);
-        let far = 1.0 - 2.0 / (moderate_exponential(2.0 * at_most(size, 10.0)) + 1.0);
+        let far = 1.0 - 2.0 / ((2.0 * at_most(size, 10.0)).exponential() + 1.0);
         (if size < 0.625 { near } else { far }).copysign(self)
     }
 
@@ -143,7 +112,7 @@ impl Real for f32 {
         ];
         let size = at_most(self.abs(), 4.0);
         let near = size.mul_add(polynomial(size * size, NEAR), size);
-        let far = 1.0 - moderate_exponential(polynomial(size - 1.0, FAR));
+        let far = 1.0 - polynomial(size - 1.0, FAR).exponential();
         (if size < 1.0 { near } else { far }).copysign(self)
     }
 }

@@ -94,16 +94,13 @@ pub fn reduce<T: Lane>(
             (group, group * size.min(SECTION)),
             || (),
             |chunk, out, ()| {
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        for (index, out) in (chunk * group..).zip(out) {
-                            let row = &src[index / sections * size..][..size];
-                            let section = &row[index % sections * SECTION..];
-                            *out = of_row(join, &section[..section.len().min(SECTION)], |it| it);
-                        }
-                    },
-                );
+                vectorized!({
+                    for (index, out) in (chunk * group..).zip(out) {
+                        let row = &src[index / sections * size..][..size];
+                        let section = &row[index % sections * SECTION..];
+                        *out = of_row(join, &section[..section.len().min(SECTION)], |it| it);
+                    }
+                },);
             },
         );
     };
@@ -136,42 +133,39 @@ fn reduce_columns<T: Lane>(
                 let rows = index % bands * BAND..size.min((index % bands + 1) * BAND);
                 let row =
                     |row: usize| &src[(index / bands * size + row) * inner + column..][..width];
-                vectorized(
-                    #[inline(always)]
-                    || {
-                        match rows.is_empty() {
-                            true => out.fill(join.neutral(T::ZERO)),
-                            false => out.copy_from_slice(row(rows.start)),
-                        }
-                        // Eight rows are joined in pairs first, which keeps digits and saves
-                        // stores.
-                        let singles = rows.end - rows.len().saturating_sub(1) % 8..rows.end;
-                        for first in (rows.start + 1..singles.start).step_by(8) {
-                            let (rows, out) = (
-                                std::array::from_fn::<_, 8, _>(
-                                    #[inline(always)]
-                                    |it| row(first + it),
-                                ),
-                                &mut out[..width],
+                vectorized!({
+                    match rows.is_empty() {
+                        true => out.fill(join.neutral(T::ZERO)),
+                        false => out.copy_from_slice(row(rows.start)),
+                    }
+                    // Eight rows are joined in pairs first, which keeps digits and saves
+                    // stores.
+                    let singles = rows.end - rows.len().saturating_sub(1) % 8..rows.end;
+                    for first in (rows.start + 1..singles.start).step_by(8) {
+                        let (rows, out) = (
+                            std::array::from_fn::<_, 8, _>(
+                                #[inline(always)]
+                                |it| row(first + it),
+                            ),
+                            &mut out[..width],
+                        );
+                        for column in 0..width {
+                            let pair = {
+                                #[inline(always)]
+                                |it: usize| join.of(rows[it][column], rows[it + 1][column])
+                            };
+                            out[column] = join.of(
+                                out[column],
+                                join.of(join.of(pair(0), pair(2)), join.of(pair(4), pair(6))),
                             );
-                            for column in 0..width {
-                                let pair = {
-                                    #[inline(always)]
-                                    |it: usize| join.of(rows[it][column], rows[it + 1][column])
-                                };
-                                out[column] = join.of(
-                                    out[column],
-                                    join.of(join.of(pair(0), pair(2)), join.of(pair(4), pair(6))),
-                                );
-                            }
                         }
-                        for values in singles.map(row) {
-                            for (known, &value) in out.iter_mut().zip(values) {
-                                *known = join.of(*known, value);
-                            }
+                    }
+                    for values in singles.map(row) {
+                        for (known, &value) in out.iter_mut().zip(values) {
+                            *known = join.of(*known, value);
                         }
-                    },
-                );
+                    }
+                },);
             },
         );
     };

@@ -1,7 +1,7 @@
 //! Kernels that normalise each row of a dense matrix. `width` is the length of an input row.
 
-use crate::reduction::{Largest, Sum, of_row};
-use crate::vector::vectorized;
+use crate::reduction::{Sum, of_row};
+use crate::vector::{fold, vectorized};
 use crate::{Fresh, Real};
 
 /// Gives `work` each row of `src`, and the row of `out_width` that goes with it.
@@ -16,10 +16,7 @@ fn map<T: Real>(
         (out_width, width * cost),
         || (),
         |row, out, ()| {
-            vectorized(
-                #[inline(always)]
-                || work(&src[row * width..][..width], out),
-            );
+            vectorized!(work(&src[row * width..][..width], out),);
         },
     );
 }
@@ -35,6 +32,15 @@ pub enum Softmax {
     Log,
 }
 
+/// What a softmax subtracts from `row`, unless that has only minus infinity. It may pass over a NaN,
+/// which takes fewer instructions, since that reaches every result through the sum.
+#[inline(always)]
+pub(crate) fn peak<T: Real>(row: &[T]) -> Option<T> {
+    let larger = |a: T, b: T| if b > a { b } else { a };
+    let largest = fold(row, T::neg_infinity(), larger, larger);
+    (largest > T::neg_infinity() || row.iter().any(|it| it.is_nan())).then_some(largest)
+}
+
 /// The softmax of each row.
 pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<'_, T>) {
     map(
@@ -43,14 +49,11 @@ pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<
         4,
         #[inline(always)]
         |row, out| {
-            let largest = of_row(Largest, row, |it| it);
-            if kind == Softmax::Safe && largest == T::neg_infinity() {
-                return;
-            }
-            for (out, &value) in out.iter_mut().zip(row) {
-                *out = (value - largest).decay();
-            }
-            let sum = of_row(Sum, out, |it| it);
+            out.copy_from_slice(row);
+            let Some(largest) = peak(out).or((kind != Softmax::Safe).then(T::nan)) else {
+                return out.fill(T::ZERO);
+            };
+            let sum = T::decay(out, largest, T::ONE);
             let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
             match kind {
                 Softmax::Log => {
@@ -115,7 +118,14 @@ pub fn normalize<T: Real>(
                 ],
             };
             let scale = (squares / T::of(width as f64) + T::of(epsilon)).sqrt().recip();
-            out.iter_mut().zip(row).for_each(|(out, &value)| *out = (value - mean) * scale);
+            let pairs = out.iter_mut().zip(row);
+            if !weight.is_empty() && !bias.is_empty() {
+                let all = pairs.zip(weight.iter().zip(bias));
+                return all.for_each(|((out, &it), (&weight, &bias))| {
+                    *out = (it - mean) * scale * weight + bias
+                });
+            }
+            pairs.for_each(|(out, &value)| *out = (value - mean) * scale);
             out.iter_mut().zip(weight).for_each(|(out, &weight)| *out = *out * weight);
             out.iter_mut().zip(bias).for_each(|(out, &bias)| *out = *out + bias);
         },

@@ -20,10 +20,7 @@ pub fn first_in_order<T: Ordered>(
             // Most values are worse than `count` that came before, and cost one comparison.
             let mut limit = u64::MAX;
             for (block, start) in row.chunks(32).zip((0..).step_by(32)) {
-                let best = vectorized(
-                    #[inline(always)]
-                    || block.iter().fold(u64::MAX, |best, &it| best.min(key(it))),
-                );
+                let best = vectorized!(block.iter().fold(u64::MAX, |best, &it| best.min(key(it))),);
                 if best <= limit {
                     ranked.extend(
                         block.iter().map(|&it| key(it)).zip(start..).filter(|it| it.0 <= limit),
@@ -59,26 +56,23 @@ pub fn arg_extreme<T: Ordered>(
         || (),
         |row, out, ()| {
             let row = &src[row * width..][..width];
-            vectorized(
-                #[inline(always)]
-                || {
-                    let best = if is_largest {
-                        of_row(Largest, row, |it| it)
-                    } else {
-                        of_row(Smallest, row, |it| it)
-                    };
-                    let is_best = |it: T| (it == best) | it.is_unordered();
-                    let mut start = 0;
-                    for block in row.as_chunks::<64>().0 {
-                        if block.iter().fold(false, |found, &it| found | is_best(it)) {
-                            break;
-                        }
-                        start += 64;
+            vectorized!({
+                let best = if is_largest {
+                    of_row(Largest, row, |it| it)
+                } else {
+                    of_row(Smallest, row, |it| it)
+                };
+                let is_best = |it: T| (it == best) | it.is_unordered();
+                let mut start = 0;
+                for block in row.as_chunks::<64>().0 {
+                    if block.iter().fold(false, |found, &it| found | is_best(it)) {
+                        break;
                     }
-                    out[0] = (start + row[start..].iter().position(|&it| is_best(it)).unwrap_or(0))
-                        as i64;
-                },
-            );
+                    start += 64;
+                }
+                out[0] =
+                    (start + row[start..].iter().position(|&it| is_best(it)).unwrap_or(0)) as i64;
+            },);
         },
     );
 }

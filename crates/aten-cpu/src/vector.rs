@@ -38,7 +38,7 @@ pub(crate) fn instruction_set() -> InstructionSet {
 
 /// Runs `work`, which must be marked `#[inline(always)]`, as must whatever it calls in its loops.
 #[inline(always)]
-pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+pub(crate) fn on_best_set<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma")]
@@ -60,34 +60,50 @@ pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Evaluates an expression through [`on_best_set`].
+macro_rules! vectorized {
+    ($work:expr $(,)?) => {
+        $crate::vector::on_best_set(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+pub(crate) use vectorized;
+
+/// `known`, with `step` applied to each and its partner. A longer array would be kept in memory.
+#[inline(always)]
+pub(crate) fn zipped<T: Copy>(
+    mut known: [T; 16],
+    values: &[T; 16],
+    step: impl Fn(T, T) -> T,
+) -> [T; 16] {
+    for lane in 0..16 {
+        known[lane] = step(known[lane], values[lane]);
+    }
+    known
+}
+
 /// Folds `values` in many independent strands, which the compiler keeps in vector registers.
 #[inline(always)]
 pub(crate) fn fold<T: Copy>(
     values: &[T],
     start: T,
-    step: impl Fn(T, T) -> T,
-    join: impl Fn(T, T) -> T,
+    step: impl Fn(T, T) -> T + Copy,
+    join: impl Fn(T, T) -> T + Copy,
 ) -> T {
-    const STRANDS: usize = 64;
     if values.len() < 16 {
         return values.iter().fold(start, |known, &it| step(known, it));
     }
-    let (groups, rest) = values.as_chunks::<STRANDS>();
-    let mut strands = [start; STRANDS];
-    for group in groups {
-        for index in 0..STRANDS {
-            strands[index] = step(strands[index], group[index]);
-        }
+    let ((groups, rest), [mut a, mut b, mut c, mut d]) = (values.as_chunks(), [[start; 16]; 4]);
+    let (fours, groups) = groups.as_chunks::<4>();
+    for four in fours {
+        (a, b) = (zipped(a, &four[0], step), zipped(b, &four[1], step));
+        (c, d) = (zipped(c, &four[2], step), zipped(d, &four[3], step));
     }
-    let mut few: [T; 16] = std::array::from_fn(
-        #[inline(always)]
-        |it| join(join(strands[it], strands[it + 32]), join(strands[it + 16], strands[it + 48])),
-    );
-    let (groups, rest) = rest.as_chunks::<16>();
+    let mut few = zipped(zipped(a, &c, join), &zipped(b, &d, join), join);
     for group in groups {
-        for index in 0..16 {
-            few[index] = step(few[index], group[index]);
-        }
+        few = zipped(few, group, step);
     }
     let mut result = halve(few, join);
     for &value in rest {

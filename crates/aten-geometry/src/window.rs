@@ -108,6 +108,15 @@ impl Slide {
         steps_to(0)..steps_to(self.input).min(self.output)
     }
 
+    /// The first element of the input in the window at `position`, and how many it has there.
+    pub fn seen_from(&self, position: usize) -> (usize, usize) {
+        let start = position * self.stride;
+        let taps_to =
+            |place: usize| (place + self.padding).saturating_sub(start).div_ceil(self.dilation);
+        let taps = taps_to(0)..taps_to(self.input).min(self.kernel);
+        if taps.is_empty() { (0, 0) } else { (self.source(position, taps.start), taps.len()) }
+    }
+
     /// Where in the input that element is, at such a position.
     #[inline]
     pub fn source(&self, position: usize, tap: usize) -> usize {
@@ -167,6 +176,19 @@ impl Window {
     /// How many elements a plane has with its padding.
     pub fn padded_inputs(&self) -> usize {
         self.padded_sizes().iter().product()
+    }
+
+    /// The length of a row of the input, and where each starts in the padded plane.
+    pub fn padded_rows(&self) -> (usize, impl Iterator<Item = usize>) {
+        let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
+        let rows = (0..z.input)
+            .flat_map(move |a| (0..y.input).map(move |b| (a + z.padding) * height + b + y.padding));
+        (x.input, rows.map(move |row| row * width + x.padding))
+    }
+
+    /// How many positions a row has.
+    pub fn row_outputs(&self) -> usize {
+        self.0[2].output
     }
 
     /// Gives the place of the window's first element in the padded plane, for each position in

@@ -92,15 +92,12 @@ impl Scratch {
         let room = self.room::<T>(panels.len() * depth.len() * width);
         for (panel, room) in panels.zip(room.chunks_exact_mut((depth.len() * width).max(1))) {
             let narrow = &elements[(panel * full_depth + depth.start) * width..][..room.len()];
-            vectorized(
-                #[inline(always)]
-                || {
-                    room.iter_mut().zip(narrow).for_each(
-                        #[inline(always)]
-                        |(wide, it)| *wide = it.cast(),
-                    )
-                },
-            );
+            vectorized!({
+                room.iter_mut().zip(narrow).for_each(
+                    #[inline(always)]
+                    |(wide, it)| *wide = it.cast(),
+                )
+            },);
         }
         room
     }
@@ -116,8 +113,10 @@ struct Panels {
     between: usize,
     /// In elements.
     stride: usize,
-    /// How many bytes further on the next block's panels are, or 0.
+    /// How many bytes further on the next block's panels are.
     next: usize,
+    /// The bytes in a row of one of those, or 0 if they need no fetching.
+    row_bytes: usize,
 }
 
 /// Writes `rows` and `columns` of `product`. The columns start at a panel's edge.
@@ -162,7 +161,10 @@ pub(crate) unsafe fn write<T: Lane>(
     let (runs, parts) = ((DEPTH / left.run.max(1)).max(1), left.run.div_ceil(DEPTH).max(1));
     let (runs, part) =
         (left.offsets.len().div_ceil(left.offsets.len().div_ceil(runs)), left.run.div_ceil(parts));
-    for strip in columns.clone().step_by(STRIP).map(|start| start..columns.end.min(start + STRIP)) {
+    // Few rows use each weight so little that they go through the panels just as those lie in memory.
+    let is_bound_by_memory = matches!(right, Right::Packed(..)) && left.rows <= 4 * ROWS;
+    let step = if is_bound_by_memory { kernels.panel } else { STRIP };
+    for strip in columns.clone().step_by(step).map(|start| start..columns.end.min(start + step)) {
         let mut done = 0;
         for (offsets, skip) in left
             .offsets
@@ -179,6 +181,13 @@ pub(crate) unsafe fn write<T: Lane>(
             // Rows are shared evenly, since a tile of one or two would wait for its own sums.
             let count = rows.len().div_ceil(ROWS);
             let (least, longer) = (rows.len() / count.max(1), rows.len() % count.max(1));
+            // A few tiles fetch the next block between them, so that memory is busy while they
+            // compute. Asking for one line many times would stall.
+            let pace = if is_bound_by_memory {
+                panels.row_bytes.div_ceil(count.max(1)).min(64)
+            } else {
+                64
+            };
             for index in 0..count {
                 let (row, height) = (
                     rows.start + index * least + index.min(longer),
@@ -208,8 +217,9 @@ pub(crate) unsafe fn write<T: Lane>(
                     };
                     let (addend, [addend_stride, _]) =
                         addend.filter(|_| is_last).map_or(absent, at);
-                    // The first tiles fetch the next block between them, while they compute.
-                    let is_scout = panels.next > 0 && index * 64 < kernels.panel * size_of::<T>();
+                    // Each panel has other tiles for that.
+                    let turn = (index + number * count.div_ceil(STRIP / kernels.panel)) % count;
+                    let is_scout = turn * pace < panels.row_bytes;
                     let tile = Tile {
                         left: starts,
                         offsets,
@@ -224,11 +234,12 @@ pub(crate) unsafe fn write<T: Lane>(
                         rectifies: is_last && product.activation == Some(Function::Relu),
                         out,
                         out_stride: stride,
-                        ahead: if is_scout {
-                            right.wrapping_add(panels.next + index * depth.len() * 64)
+                        ahead: right.wrapping_add(if is_scout {
+                            panels.next + turn * depth.len() * pace
                         } else {
-                            right.wrapping_add(512)
-                        },
+                            512
+                        }),
+                        pace: if is_scout { pace } else { 64 },
                     };
                     // SAFETY: the assertions above cover what the tile reads, and the caller what
                     // it writes.
@@ -269,6 +280,7 @@ fn panels_of<T: Lane>(
         between: count * width * size,
         stride: width,
         next: 0,
+        row_bytes: 0,
     };
     let numbers = strip.start / width..strip.end.div_ceil(width);
     match *right {
@@ -282,6 +294,7 @@ fn panels_of<T: Lane>(
                     between: width * size,
                     stride: block.strides[0],
                     next: 0,
+                    row_bytes: 0,
                 },
                 false => in_scratch(scratch.packed(block)),
             }
@@ -306,6 +319,7 @@ fn panels_of<T: Lane>(
                 between,
                 stride: width,
                 next,
+                row_bytes: width * size,
             }
         }
     }
@@ -322,25 +336,22 @@ unsafe fn write_dots<T: Lane>(
     (out, stride): (*mut T, usize),
 ) {
     let left = &product.left;
-    vectorized(
-        #[inline(always)]
-        || {
-            for first in columns.clone().step_by(4) {
-                let others = [0, 1, 2, 3].map(
-                    #[inline(always)]
-                    |it| turned.row((first + it).min(columns.end - 1)),
-                );
-                for row in rows.clone() {
-                    let sums = dots(&left.data[left.start(row)..][..left.run], others);
-                    for (column, sum) in (first..columns.end).zip(sums) {
-                        let bias = product.bias.map_or(T::ZERO, |it| {
-                            it.data[row * it.strides[0] + column * it.strides[1]]
-                        });
-                        // SAFETY: the element is among the caller's.
-                        unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
-                    }
+    vectorized!({
+        for first in columns.clone().step_by(4) {
+            let others = [0, 1, 2, 3].map(
+                #[inline(always)]
+                |it| turned.row((first + it).min(columns.end - 1)),
+            );
+            for row in rows.clone() {
+                let sums = dots(&left.data[left.start(row)..][..left.run], others);
+                for (column, sum) in (first..columns.end).zip(sums) {
+                    let bias = product.bias.map_or(T::ZERO, |it| {
+                        it.data[row * it.strides[0] + column * it.strides[1]]
+                    });
+                    // SAFETY: the element is among the caller's.
+                    unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
                 }
             }
-        },
-    );
+        }
+    },);
 }

@@ -35,6 +35,10 @@ impl Partition {
         // A factor that is not packed yet is packed again by each band of rows.
         let (tallest, lowest) =
             if is_packed { (64 * ROWS, 4 * ROWS) } else { (256 * ROWS, 16 * ROWS) };
+        if is_packed && rows <= lowest {
+            // Nothing is fetched twice, however small the tasks are.
+            return Self { height: rows, width: panel };
+        }
         let (mut bands, mut width) = (rows.div_ceil(tallest), STRIP);
         let tasks =
             |bands: usize, width: usize| count.saturating_mul(bands * columns.div_ceil(width));

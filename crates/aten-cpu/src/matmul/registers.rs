@@ -7,7 +7,7 @@ use c10_core::{bf16, f16};
 use super::tile::{Stored, Tile, multiply};
 use crate::Lane;
 use crate::number::Number;
-use crate::vector::vectorized;
+use crate::vector::on_best_set;
 
 /// A register of elements.
 ///
@@ -142,7 +142,7 @@ impl<T: Lane> Register for Portable<T> {
             }
         };
         if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } {
-            vectorized(run)
+            on_best_set(run)
         } else {
             run()
         }

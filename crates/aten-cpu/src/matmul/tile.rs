@@ -34,6 +34,8 @@ pub(crate) struct Tile<'a, T> {
     pub out_stride: usize,
     /// A cache line from here on is asked for in each step.
     pub ahead: *const u8,
+    /// How many bytes that moves on in each step.
+    pub pace: usize,
 }
 
 /// What the right factor's elements are stored as.
@@ -116,7 +118,8 @@ pub(super) unsafe fn multiply<
                         sums[row][at] = sums[row][at].add_product(factor, factors[at]);
                     }
                 }
-                (right, ahead) = (right.wrapping_add(tile.right_stride), ahead.wrapping_add(64));
+                (right, ahead) =
+                    (right.wrapping_add(tile.right_stride), ahead.wrapping_add(tile.pace));
             }
         }
         // Each block of the depth is summed on its own, which keeps digits.

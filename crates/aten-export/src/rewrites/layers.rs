@@ -238,6 +238,13 @@ impl Packer<'_> {
             (kernel, bias) = (folded.0, Some(folded.1));
         }
         let convolution = PackedConvolution::new(&kernel, bias.as_ref(), settings, groups).ok()?;
+        // A size that varies is taken as large in a plane, and as 1 in a batch.
+        let sizes = &self.metas[run.output].as_ref()?.sizes;
+        let plane = sizes.iter().rev().take(2).map(|it| it.unwrap_or(64));
+        let positions = plane
+            .chain(sizes.first().copied().flatten().filter(|_| is_batched))
+            .fold(1, i64::saturating_mul);
+        let convolution = convolution.for_positions(positions).ok()?;
         Some((Layer::Convolution(convolution, self.finish(&mut run)), run))
     }
 }

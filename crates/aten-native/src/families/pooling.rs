@@ -7,7 +7,7 @@ use c10_core::{Result, ScalarType, ensure, list};
 
 use super::common::{check_float, check_rank, count_to, each, is_exact, product};
 use super::convolutions::slides;
-use super::resizing::{formatted_like, in_memory_order, weighted};
+use super::resizing::{formatted_like, weighted};
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, dense, with_lane};
@@ -160,15 +160,29 @@ fn largest(x: &Tensor, pool: &Pool) -> Result<Tensor> {
     if is_exact(x.dtype()) {
         return Ok(largest_with_places(x, pool)?.0);
     }
-    let mut dims = (x.dim() - pool.slides.len() as i64..).zip(&pool.slides);
-    let result = dims.try_fold(x.clone(), |x, (dim, slide)| {
-        in_memory_order(&x, dim, slide.output, |x, [_, inner], sizes| {
-            with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (sizes, x.dtype()), |src, out| {
-                Ok(pooling::largest::<T>(src.get(0), slide, inner, out))
-            }))
-        })
-    })?;
-    formatted_like(&result, x)
+    let (first, still) =
+        (x.dim() as usize - pool.slides.len(), Slide::new(1, [1, 1, 0, 1], false)?);
+    // With the channels last in memory, they are last here too.
+    let is_turned = x.stride(first as i64 - 1)? == 1 && x.size(first as i64 - 1)? > 1;
+    let (channels, first) = if is_turned { (-1, first - 1) } else { (first as i64 - 1, first) };
+    let mut values = x.movedim([-1 - pool.slides.len() as i64], [channels])?;
+    for (pass, slides) in pool.slides.rchunks(2).enumerate() {
+        let (mut sizes, end) = (values.sizes()?.to_vec(), first + pool.slides.len() - 2 * pass);
+        sizes[end - slides.len()..]
+            .iter_mut()
+            .zip(slides)
+            .for_each(|(size, it)| *size = it.output as i64);
+        let (pair, inner) = (
+            [slides.iter().rev().nth(1).unwrap_or(&still), &slides[slides.len() - 1]],
+            product(&sizes[end..]) as usize,
+        );
+        values = with_lane!(real T of x.dtype() => {
+            compute(&[dense::<T>(&values)], (&sizes, x.dtype()), |src, out| {
+                Ok(pooling::largest::<T>(src.get(0), pair, inner, out))
+            })
+        })?;
+    }
+    formatted_like(&values.movedim([channels], [-1 - pool.slides.len() as i64])?, x)
 }
 
 fn largest_with_places(x: &Tensor, pool: &Pool) -> Result<(Tensor, Tensor)> {

@@ -100,7 +100,7 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
 
 /// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size
 /// of that one and the number of elements inside it, and the sizes of its result.
-pub(super) fn in_memory_order(
+fn in_memory_order(
     x: &Tensor,
     dim: i64,
     size: usize,

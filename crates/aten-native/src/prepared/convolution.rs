@@ -1,6 +1,7 @@
 //! A convolution whose weights are packed, and whose results have their channels last.
 
 use aten_cpu::convolution::{Convolution, Ending};
+use aten_cpu::winograd::{self, Winograd};
 use aten_geometry::window::{Slide, Window};
 use c10_core::{Result, ScalarType, ensure};
 
@@ -14,6 +15,17 @@ enum Weights {
     Matrices(PackedMatrix),
     /// `[taps, channels]`, where each channel is a group.
     ByChannel(Tensor),
+    /// An `[inputs, outputs]` for each of Winograd's points.
+    Points(PackedMatrix),
+}
+
+/// Applies `change` to both dimensions of a square that is the first of `x`.
+fn transformed<const M: usize, const N: usize>(
+    x: &Tensor,
+    change: [[f64; N]; M],
+) -> Result<Tensor> {
+    let change = Tensor::from_slice(change.as_flattened(), [M as i64, N as i64])?;
+    change.kron(&change)?.to_dtype(x.dtype())?.tensordot(x, [1], [0])
 }
 
 /// A convolution of one to three dimensions.
@@ -83,6 +95,29 @@ impl PackedConvolution {
         Ok(Self { weights, bias: bias.cloned(), dtype, channels, settings })
     }
 
+    /// Takes Winograd's way, if that is quicker for results with about this many `positions`. Its
+    /// weights are four times as large, and few positions would wait for them.
+    ///
+    /// # Errors
+    /// Memory runs out.
+    pub fn for_positions(self, positions: i64) -> Result<Self> {
+        let [groups, inputs, outputs] = self.channels;
+        let suits = (groups, self.dtype, self.settings.len()) == (1, ScalarType::Float, 2)
+            && self.settings.iter().all(|it| matches!(it, [3, 1, _, 1]))
+            && [inputs, outputs].iter().all(|&it| it >= 32 && it % winograd::CHANNELS as i64 == 0);
+        let (Weights::Matrices(matrix), true) = (&self.weights, suits && positions >= 144) else {
+            return Ok(self);
+        };
+        let taps = matrix.unpacked()?.reshape([9, inputs, outputs])?;
+        if !taps.abs()?.amax(..)?.lt(1e30)?.item::<bool>()? {
+            return Ok(self);
+        }
+        Ok(Self {
+            weights: Weights::Points(PackedMatrix::new(&transformed(&taps, winograd::TO_POINTS)?)?),
+            ..self
+        })
+    }
+
     /// `activation(convolution + addend)`. The batch may be absent.
     ///
     /// # Errors
@@ -141,6 +176,60 @@ impl PackedConvolution {
                 addend.map_or(Ok(sums.clone()), |it| sums.add(it))?,
             );
         }
+        let window = Window::new(&slides)?;
+        let convolution = Convolution {
+            window,
+            groups: groups as usize,
+            inputs: inputs as usize,
+            outputs: outputs as usize,
+        };
+        if let Weights::Points(points) = &self.weights {
+            let winograd = Winograd {
+                slides: [slides[0], slides[1]],
+                inputs: convolution.inputs,
+                outputs: convolution.outputs,
+            };
+            let sources = [
+                dense::<f32>(&turned),
+                points.source::<f32>(),
+                dense::<f32>(self.bias.as_ref()),
+                dense::<f32>(turned_addend.as_ref()),
+            ];
+            let mut is_finite = true;
+            let sums = compute(&sources, (&result, self.dtype), |src, out| {
+                let ending = Ending {
+                    bias: src.get(2),
+                    addend: src.get(3),
+                    activation: activation.map(|it| it.0),
+                };
+                is_finite = winograd.run(src.get(0), points.elements(src, 1), ending, out);
+                Ok(())
+            })?;
+            if is_finite {
+                return sums.movedim([-1], [dim]);
+            }
+            let taps = transformed(&points.unpacked()?, winograd::TO_TAPS)?.reshape([
+                1,
+                9 * inputs,
+                outputs,
+            ])?;
+            let plain =
+                Self { weights: Weights::Matrices(PackedMatrix::new(&taps)?), ..self.clone() };
+            return plain.apply(x, addend, activation);
+        }
+        if let Weights::ByChannel(weights) = &self.weights
+            && x.is_contiguous()
+            && slides.iter().all(|it| it.stride == 1)
+            && (64..=1 << 18).contains(&window.padded_inputs())
+        {
+            let sizes = [batch, &[groups], &result[batch.len()..result.len() - 1]].concat();
+            return with_lane!(any T of self.dtype => {
+                let sources = [dense::<T>(x), dense::<T>(weights), dense::<T>(self.bias.as_ref())];
+                compute(&sources, (&sizes, self.dtype), |src, out| {
+                    convolution.run_by_plane::<T>(src.get(0), src.get(1), src.get(2), out)
+                })
+            });
+        }
         let padded = match slides.iter().any(|it| it.padding > 0) {
             false => turned,
             true => {
@@ -156,17 +245,15 @@ impl PackedConvolution {
                 inside.copy_(&turned).map(|()| padded)?
             }
         };
-        let [groups, inputs, outputs] = [groups, inputs, outputs].map(|it| it as usize);
-        let convolution = Convolution { window: Window::new(&slides)?, groups, inputs, outputs };
         let sums = with_lane!(any T of self.dtype => {
             let weights = match &self.weights {
-                Weights::Matrices(matrices) => matrices.source::<T>(),
+                Weights::Matrices(matrices) | Weights::Points(matrices) => matrices.source::<T>(),
                 Weights::ByChannel(weights) => dense::<T>(weights),
             };
             let sources = [dense::<T>(&padded), weights, dense::<T>(self.bias.as_ref()), dense::<T>(turned_addend.as_ref())];
             compute(&sources, (&result, self.dtype), |src, out| match &self.weights {
                 Weights::ByChannel(_) => convolution.run_by_channel::<T>(src.get(0), src.get(1), src.get(2), out),
-                Weights::Matrices(matrices) => {
+                Weights::Matrices(matrices) | Weights::Points(matrices) => {
                     let ending = Ending { bias: src.get(2), addend: src.get(3), activation: activation.map(|it| it.0) };
                     convolution.run(src.get(0), matrices.elements(src, 1), ending, out)
                 }

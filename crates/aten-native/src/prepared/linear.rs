@@ -49,6 +49,11 @@ impl PackedMatrix {
         Ok(Self { panels, columns })
     }
 
+    /// Undoes [`new`](Self::new).
+    pub(super) fn unpacked(&self) -> Result<Tensor> {
+        self.panels.transpose(-3, -2)?.flatten(-2, -1)?.narrow(-1, 0, self.columns)
+    }
+
     pub(super) fn source<T: Lane>(&self) -> Source<'_> {
         match self.panels.dtype() {
             ScalarType::BFloat16 => dense::<bf16>(&self.panels),

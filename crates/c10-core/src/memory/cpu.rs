@@ -17,9 +17,8 @@ const CLEAR_BY_HAND: usize = 1024;
 /// The allocator of host memory. Blocks are aligned to 64 bytes.
 ///
 /// On Linux, blocks of 2 MiB or more ask for huge pages, and up to 256 MiB of freed ones are kept
-/// for reuse, since page faults cost more than filling a fresh result does. A request that the
-/// kept blocks cannot serve first releases as much as it needs, so keeping them does not raise the
-/// most that tensors take at once.
+/// for reuse, since page faults cost more than filling a fresh result does. Together with the
+/// blocks in use, they stay within a quarter above the most that tensors have taken at once.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "GetCPUAllocator")]
 #[allow(clippy::exhaustive_structs, reason = "its state is the process's")]

@@ -1,6 +1,7 @@
 //! Large host blocks on Linux: mappings that ask for huge pages, and a small store of freed ones.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::cpu::Contents;
 use crate::fork::PerProcess;
@@ -8,6 +9,10 @@ use crate::{DataPtr, Device};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
 const MOST_KEPT_BYTES: usize = 256 << 20;
+
+/// The capacity of all mappings, and the most of it that was ever in use at once.
+static MAPPED: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// An anonymous mapping with room for `capacity` bytes from a huge-page boundary. The slack before
 /// the boundary is never touched, so it costs addresses and no memory.
@@ -32,6 +37,7 @@ impl Mapping {
             return None;
         }
         let mapping = Self { base: base.cast(), capacity };
+        MAPPED.fetch_add(capacity, Relaxed);
         advise(mapping.start(), capacity);
         Some(mapping)
     }
@@ -43,6 +49,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        MAPPED.fetch_sub(self.capacity, Relaxed);
         // SAFETY: this is the range that `new` mapped, and its block is gone.
         unsafe { libc::munmap(self.base.cast(), self.capacity + HUGE_PAGE) };
     }
@@ -96,10 +103,22 @@ fn reuse(nbytes: usize) -> Option<Mapping> {
 pub(super) fn allocate(nbytes: usize, contents: Contents) -> Option<DataPtr> {
     // A fresh mapping is zeroed page by page as it is used, which clearing an old one cannot match.
     let reused = if contents == Contents::Anything { reuse(nbytes) } else { None };
-    let mapping = reused.or_else(|| {
-        release_kept(nbytes);
-        Mapping::new(nbytes)
-    })?;
+    let mapping = match reused {
+        Some(mapping) => mapping,
+        None => {
+            let mapping = Mapping::new(nbytes).or_else(|| {
+                release_kept(usize::MAX);
+                Mapping::new(nbytes)
+            })?;
+            // Without some slack, results of different sizes would push each other out in every round.
+            let kept: usize = KEPT.lock().iter().map(|mapping| mapping.capacity).sum();
+            let mapped = MAPPED.load(Relaxed);
+            let used = mapped.saturating_sub(kept);
+            let peak = PEAK.fetch_max(used, Relaxed).max(used);
+            release_kept(mapped.saturating_sub(peak + peak / 4));
+            mapping
+        }
+    };
     // SAFETY: the owner keeps the mapping, which has room for `nbytes` and is this block's alone.
     Some(unsafe { DataPtr::from_raw(mapping.start(), nbytes, Device::CPU, InUse(Some(mapping))) })
 }

@@ -78,7 +78,9 @@ fn check_imports(package: &str, order: &str) {
         while let Some(path) = pending.pop() {
             pending.extend(path.read_dir().into_iter().flatten().map(|it| it.unwrap().path()));
             let text = std::fs::read_to_string(&path).unwrap_or_default();
-            let code = text.lines().filter(|line| !["//", "#[doc"].iter().any(|it| line.trim_start().starts_with(it)));
+            let code = text
+                .lines()
+                .filter(|line| !["//", "#[doc"].iter().any(|it| line.trim_start().starts_with(it)));
             let code = code.collect::<Vec<_>>().join(" ");
             // A macro's `$crate::` is resolved where it is used.
             for (at, _) in code.match_indices("crate::").filter(|it| !code[..it.0].ends_with('$')) {

@@ -1,0 +1,228 @@
+//! The functions that models spend their time in, on several vectors of `f32` at once.
+//!
+//! Each is a long chain of steps that wait for each other. A CPU looks too little ahead to overlap
+//! two such chains, so here every step is taken for a whole pack before the next.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
+use std::mem::MaybeUninit;
+
+use crate::function::{Function, Tile};
+use crate::vector::{halve, vectorized};
+
+/// Adding this leaves the nearest integer in the last bits, with the bias of an exponent.
+const ROUNDER: f32 = 12_582_912.0 + 127.0;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pack<const N: usize>(pub [f32; N]);
+
+/// Applies an expression to each element of some packs.
+macro_rules! each {
+    ($($pack:ident),+ => $value:expr) => {{
+        let mut result = [0.0; N];
+        for lane in 0..N {
+            $(let $pack = $pack.0[lane];)+
+            result[lane] = $value;
+        }
+        Pack(result)
+    }};
+}
+
+/// `x`, or the limit that it is beyond. A NaN stays.
+#[inline(always)]
+fn within(x: f32, low: f32, high: f32) -> f32 {
+    let x = if x < low { low } else { x };
+    if x > high { high } else { x }
+}
+
+/// The coefficients go from the highest power down. Each list here is a minimax fit.
+#[inline(always)]
+fn polynomial<const N: usize, const M: usize>(x: Pack<N>, coefficients: [f32; M]) -> Pack<N> {
+    let mut sum = Pack([coefficients[0]; N]);
+    for &coefficient in &coefficients[1..] {
+        sum = each!(sum, x => sum.mul_add(x, coefficient));
+    }
+    sum
+}
+
+/// `2^(x · factor)`, for an exponent from -127, which gives zero, to 128, which gives infinity.
+#[inline(always)]
+fn power_of_two<const N: usize>(x: Pack<N>, factor: f32) -> Pack<N> {
+    const SERIES: [f32; 6] =
+        [0.001_326_473_9, 0.009_671_517, 0.055_507_336, 0.240_222_42, 0.693_147, 1.];
+    let rounded = each!(x => x.mul_add(factor, ROUNDER));
+    let near_one = polynomial(each!(x, rounded => x.mul_add(factor, ROUNDER - rounded)), SERIES);
+    each!(near_one, rounded => near_one * f32::from_bits(rounded.to_bits() << 23))
+}
+
+/// `x` times the logistic function of `gate`.
+#[inline(always)]
+fn gated<const N: usize>(x: Pack<N>, gate: Pack<N>) -> Pack<N> {
+    let odds = power_of_two(each!(gate => within(gate, -88.7, 80.0)), -LOG2_E);
+    each!(x, odds => x / (1.0 + odds))
+}
+
+#[inline(always)]
+fn silu<const N: usize>(x: Pack<N>) -> Pack<N> {
+    gated(x, x)
+}
+
+#[inline(always)]
+fn gelu_by_tanh<const N: usize>(x: Pack<N>) -> Pack<N> {
+    const SLOPE: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    gated(x, each!(x => x * (x * x).mul_add(0.044715 * SLOPE, SLOPE)))
+}
+
+#[inline(always)]
+fn gelu<const N: usize>(x: Pack<N>) -> Pack<N> {
+    // The binary logarithm of the normal distribution's tail. It goes on falling beyond the fit.
+    const TAIL: [f32; 9] = [
+        -9.968_707e-7,
+        1.741_373_9e-5,
+        -8.474_483e-5,
+        -0.000_368_334_96,
+        0.007_339_542_3,
+        -0.052_663_606,
+        -0.459_162_56,
+        -1.151_109_2,
+        -1.,
+    ];
+    let log = polynomial(each!(x => x.abs()), TAIL);
+    let tail = power_of_two(each!(log => if log < -127.0 { -127.0 } else { log }), 1.0);
+    each!(x, tail => x * if x > 0.0 { 1.0 - tail } else { tail })
+}
+
+/// Applies `$function` to the first operand, in packs as large as fit.
+macro_rules! tile {
+    ($function:path) => {
+        |out: &mut [MaybeUninit<f32>], operands: &[&[f32]]| {
+            let (mut values, mut out) = (&operands[0][..out.len()], out);
+            vectorized!({
+                tile!($function, 32, values, out);
+                tile!($function, 8, values, out);
+                tile!($function, 1, values, out);
+                _ = (values, out);
+            })
+        }
+    };
+    ($function:path, $size:literal, $values:ident, $out:ident) => {
+        let (packs, rest) = $values.as_chunks::<$size>();
+        let (places, others) = $out.as_chunks_mut::<$size>();
+        for (place, &pack) in places.iter_mut().zip(packs) {
+            *place = $function(Pack(pack)).0.map(MaybeUninit::new);
+        }
+        ($values, $out) = (rest, others);
+    };
+}
+
+/// The loop of a function of `f32`, from here if it has one here.
+pub(crate) fn tile_of(function: Function) -> Option<Tile<f32>> {
+    match function {
+        Function::Silu => Some(tile!(silu)),
+        Function::Gelu => Some(tile!(gelu)),
+        Function::GeluTanh => Some(tile!(gelu_by_tanh)),
+        Function::Exp => Some(tile!(exponential)),
+        _ => crate::function::real(function),
+    }
+}
+
+/// `exp`, to its last digits and with subnormal results.
+#[inline(always)]
+pub(crate) fn exponential<const N: usize>(x: Pack<N>) -> Pack<N> {
+    // The first part has so few bits that its products with the integers here are exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    const SERIES: [f32; 7] =
+        [0.001_395_050_3, 0.008_368_902, 0.041_666_206, 0.166_665_18, 0.5, 1., 1.];
+    // At the lower end the first half of the power is zero, so no slow subnormal number arises.
+    let x = each!(x => if x > 89.0 { 89.0 } else { x });
+    let x = each!(x => std::hint::select_unpredictable(x < -104.0, -176.0, x));
+    let rounded = each!(x => x.mul_add(LOG2_E, ROUNDER + 127.0));
+    let whole = each!(rounded => rounded - (ROUNDER + 127.0));
+    let near_one =
+        polynomial(each!(x, whole => whole.mul_add(-LN_2[1], whole.mul_add(-LN_2[0], x))), SERIES);
+    each!(near_one, rounded => {
+        let halves = [rounded.to_bits() >> 1, rounded.to_bits().wrapping_sub(rounded.to_bits() >> 1)];
+        near_one * f32::from_bits(halves[0] << 23) * f32::from_bits(halves[1] << 23)
+    })
+}
+
+/// As [`Real::decay`](crate::Real::decay).
+#[inline(always)]
+pub(crate) fn decay(values: &mut [f32], largest: f32, scale: f32) -> f32 {
+    #[inline(always)]
+    fn in_packs<const N: usize>(
+        values: &mut [f32],
+        largest: f32,
+        factor: f32,
+    ) -> (Pack<N>, &mut [f32]) {
+        let (mut sums, lowest, (packs, rest)) =
+            (Pack([0.0; N]), -127.0 / factor, values.as_chunks_mut::<N>());
+        for pack in packs {
+            let x = Pack(*pack);
+            let power = power_of_two(
+                each!(x => if x - largest < lowest { lowest } else { x - largest }),
+                factor,
+            );
+            (*pack, sums) = (power.0, each!(sums, power => sums + power));
+        }
+        (sums, rest)
+    }
+    let (factor, mut total) = (scale * LOG2_E, 0.0);
+    for block in values.chunks_mut(1 << 11) {
+        let (Pack(wide), rest) = in_packs::<32>(block, largest, factor);
+        let (Pack(narrow), rest) = in_packs::<8>(rest, largest, factor);
+        let mut sums = [0.0; 16];
+        (0..16).for_each(|lane| sums[lane] = wide[lane] + wide[lane + 16]);
+        (0..8).for_each(|lane| sums[lane] += narrow[lane]);
+        total += halve(sums, |a, b| a + b) + in_packs::<1>(rest, largest, factor).0.0[0];
+    }
+    total
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An activation's error counts against its argument, as that of PyTorch's formula does.
+    fn check_bounds(step: usize) {
+        let exact: [(_, fn(f64) -> f64); 3] = [
+            (Function::Silu, |x| x / (1.0 + (-x).exp())),
+            (Function::Gelu, |x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0),
+            (Function::GeluTanh, |x| {
+                x * (1.0
+                    + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+                    / 2.0
+            }),
+        ];
+        for (function, exact) in exact {
+            for start in (0..=u32::MAX).step_by(43 * step) {
+                let values: [_; 43] = std::array::from_fn(|it| {
+                    f32::from_bits(start.wrapping_add((it * step) as u32))
+                });
+                let mut found = [MaybeUninit::uninit(); 43];
+                tile_of(function).unwrap()(&mut found, &[&values]);
+                // SAFETY: a tile fills its slice.
+                for (x, found) in
+                    values.into_iter().zip(found.map(|it| unsafe { it.assume_init() }))
+                {
+                    let ulps = (f64::from(found) - exact(x.into())).abs()
+                        / f64::from(x.abs() - x.abs().next_down());
+                    assert!(
+                        if x.is_finite() { ulps <= 4.0 } else { found == x || found.is_nan() },
+                        "{function:?}({x}) is {found}"
+                    );
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn each_activation_keeps_its_bound_across_the_range() {
+        check_bounds(20_011);
+    }
+
+    #[test]
+    #[ignore = "takes minutes, even with --release"]
+    fn each_activation_keeps_its_bound_for_every_float() {
+        check_bounds(1);
+    }
+}
