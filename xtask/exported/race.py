@@ -24,6 +24,8 @@ from workloads import WORKLOADS, Workload
 ROUNDS = 3
 PEERS = ("pytorch", "onnxruntime")
 Row = dict[str, float]
+# Times more contestants once, from the case, its module and inputs, the threads and the repeats.
+More = Callable[[cases.Case, torch.nn.Module, list[torch.Tensor], int, int], Row]
 
 
 def median_ms(call: Callable[[], Any], repeat: int) -> float:
@@ -53,7 +55,14 @@ def with_onnxruntime(
 
 
 @torch.no_grad()
-def race(name: str, workload: Workload, command: Sequence[str], threads: int, folder: Path) -> Row:
+def race(
+    name: str,
+    workload: Workload,
+    command: Sequence[str],
+    threads: int,
+    folder: Path,
+    more: More | None,
+) -> Row:
     """Each contestant's time in milliseconds. A wrong result of ours is an error."""
     torch.manual_seed(1)
     torch.set_num_threads(threads)
@@ -87,17 +96,18 @@ def race(name: str, workload: Workload, command: Sequence[str], threads: int, fo
             if fault:
                 raise SystemExit(f"{name}: {fault}")
             times.setdefault("ours", []).append(json.loads(printed.splitlines()[-1])["median_ms"])
-    return {contestant: statistics.median(rounds) for contestant, rounds in times.items()}
+    row = {contestant: statistics.median(rounds) for contestant, rounds in times.items()}
+    return row | (more(case, module, inputs, threads, repeat) if more else {})
 
 
 def race_all(
-    workloads: dict[str, Workload], command: Sequence[str], threads: int
+    workloads: dict[str, Workload], command: Sequence[str], threads: int, more: More | None = None
 ) -> dict[str, Row]:
     logging.disable(logging.CRITICAL)
     table = {}
     for name, workload in workloads.items():
         with tempfile.TemporaryDirectory() as folder:
-            row = table[name] = race(name, workload, command, threads, Path(folder))
+            row = table[name] = race(name, workload, command, threads, Path(folder), more)
         row["best peer"] = min(row[peer] for peer in PEERS if peer in row)
         print(
             f"{name:22}",

@@ -5,6 +5,10 @@ use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo fmt --all --check").run()?;
+    for apart in ["fuzz", "rivals"] {
+        cmd!(shell, "cargo fmt --check --manifest-path crates/internal/{apart}/Cargo.toml")
+            .run()?;
+    }
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
     cmd!(shell, "cargo test --workspace").run()?;
     cmd!(shell, "cargo doc --workspace --no-deps --lib")

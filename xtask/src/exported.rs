@@ -16,6 +16,8 @@ enum Script {
     Check,
     /// Time operators and published models beside PyTorch and ONNX Runtime.
     Race,
+    /// Race on one thread and on two, with candle and rten too, and rewrite docs/performance.md.
+    Figures,
     /// Write the schemas of the declared overloads, as PyTorch has them.
     Schemas,
     /// Write the archives that `cargo test` runs.
@@ -35,6 +37,7 @@ pub fn run(shell: &Shell, Options { script, arguments }: &Options) -> Result<()>
     let (name, runs_aten) = match script {
         Script::Check => ("check", true),
         Script::Race => ("race", true),
+        Script::Figures => ("figures", true),
         Script::Schemas => ("schemas", false),
         Script::Fixtures => ("fixtures", false),
     };

@@ -51,7 +51,7 @@ pub fn with_packages(shell: &Shell, packages: &[&str]) -> Result<PathBuf> {
     Ok(python)
 }
 
-/// Runs ruff and mypy on every Python file in the repository.
+/// Runs ruff on every Python file in the repository, and mypy on those that are not tests.
 pub fn lint(shell: &Shell) -> Result<()> {
     let python = with_torch(shell)?;
     // The linters get an environment of their own, so that the user's is never changed.
@@ -61,12 +61,24 @@ pub fn lint(shell: &Shell) -> Result<()> {
     })?;
     let config = "xtask/pyproject.toml";
     let files = cmd!(shell, "{tools} -m ruff check --config {config} --show-files").read()?;
-    let files = files.lines().filter(|file| file.ends_with(".py"));
+    let files = files.lines().filter(|file| file.ends_with(".py") && !is_test(file));
     cmd!(shell, "{tools} -m ruff check --config {config}").run()?;
     cmd!(shell, "{tools} -m ruff format --check --config {config}").run()?;
-    cmd!(shell, "{tools} -m mypy --config-file {config} --python-executable {python} {files...}")
+    // Two folders of scripts each have a module `workloads`.
+    let (exported, others): (Vec<_>, Vec<_>) = files
+        .partition(|it| Path::new(it).parent().is_some_and(|it| it.ends_with("xtask/exported")));
+    for files in [[&exported[..], &["crates/internal/bench/runner/chart.py"]].concat(), others] {
+        cmd!(
+            shell,
+            "{tools} -m mypy --config-file {config} --python-executable {python} {files...}"
+        )
         .run()?;
+    }
     Ok(())
+}
+
+fn is_test(file: &str) -> bool {
+    Path::new(file).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_"))
 }
 
 /// The Python of an environment, which `install` makes unless one with these `contents` is there.

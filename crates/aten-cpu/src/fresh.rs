@@ -40,11 +40,13 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
         unsafe { &mut *(std::ptr::from_mut(self.elements) as *mut [T]) }
     }
 
+    /// If `write` panics, they stay unwritten.
+    ///
     /// # Safety
-    /// The caller writes every element before anyone reads it, and before it returns.
-    pub(crate) unsafe fn unwritten(&mut self) -> Disjoint<'_, T> {
+    /// `write` writes every element, and reads none before it has.
+    pub(crate) unsafe fn write_all(&mut self, write: impl FnOnce(Disjoint<'_, T>)) {
+        write(Disjoint::new(self.elements).cast());
         self.is_written = true;
-        Disjoint::new(self.elements).cast()
     }
 
     /// Calls `work` with the number and the elements of each `width`, which costs `cost`. The last

@@ -86,21 +86,17 @@ fn largest_of_taps<T: Real>(out: &mut [T], src: &[T], count: usize, step: usize)
 /// Where in its plane each window has its last NaN, or else its first largest value.
 pub fn places_of_largest<T: Ordered>(window: &Window, src: &[T], out: &mut Fresh<'_, i64>) {
     let positions = window.outputs();
+    let cost = positions.saturating_mul(window.taps().min(window.inputs())).saturating_mul(4);
     out.for_each_chunk(
-        (positions, 4 * positions * window.taps()),
+        (positions, cost),
         || (),
         |plane, out, ()| {
             let src = &src[plane * window.inputs()..];
-            out.fill(-1);
-            for tap in 0..window.taps() {
-                window.for_each_run(tap, 0..positions, |run, first| {
-                    for (best, place) in out[run].iter_mut().zip((first..).step_by(window.step())) {
-                        if *best < 0
-                            || src[place] > src[*best as usize]
-                            || src[place].is_unordered()
-                        {
-                            *best = place as i64;
-                        }
+            for (position, best) in out.iter_mut().enumerate() {
+                *best = -1;
+                window.for_each_seen(position, |place| {
+                    if *best < 0 || src[place] > src[*best as usize] || src[place].is_unordered() {
+                        *best = place as i64;
                     }
                 });
             }
@@ -117,10 +113,6 @@ pub fn weighted<T: Real>(
     taps: &[Vec<(usize, f64)>],
     out: &mut Fresh<'_, T>,
 ) {
-    let taps: Vec<Vec<_>> = taps
-        .iter()
-        .map(|taps| taps.iter().map(|&(place, weight)| (place * inner, T::of(weight))).collect())
-        .collect();
     let (count, longest) = ((1024 / inner).max(1), taps.iter().map(Vec::len).max().unwrap_or(0));
     out.for_each_chunk(
         (count * inner, count * inner.max(4) * longest),
@@ -134,10 +126,11 @@ pub fn weighted<T: Real>(
                         *sum = taps[index].iter().fold(
                             T::ZERO,
                             #[inline(always)]
-                            |sum, &(place, weight)| weight.mul_add(src[place], sum),
+                            |sum, &(place, weight)| T::of(weight).mul_add(src[place], sum),
                         );
                     } else {
                         for &(place, weight) in &taps[index] {
+                            let (place, weight) = (place * inner, T::of(weight));
                             sums.iter_mut().zip(&src[place..]).for_each(
                                 #[inline(always)]
                                 |(sum, &it)| *sum = weight.mul_add(it, *sum),

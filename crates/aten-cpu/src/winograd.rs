@@ -15,7 +15,7 @@ use crate::matmul::block::{self, Scratch};
 use crate::matmul::{
     Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, panel_width,
 };
-use crate::threads::{for_each_range, threads_for};
+use crate::threads::{Disjoint, for_each_range, threads_for};
 use crate::vector::{vectorized, zipped};
 use crate::{Fresh, Lane};
 
@@ -105,12 +105,13 @@ impl Winograd {
         out: &mut Fresh<'_, f32>,
     ) -> bool {
         let Self { slides: [down, across], inputs, outputs } = *self;
-        let image = down.output * across.output * outputs;
+        let image = down.output.saturating_mul(across.output).saturating_mul(outputs);
         assert!(
             inputs.is_multiple_of(CHANNELS)
                 && outputs.is_multiple_of(CHANNELS)
                 && out.len().is_multiple_of(image)
         );
+        assert!(inputs.max(outputs) < 1 << 24, "the scratch memory's size must not overflow");
         let patches = out.len() / image * down.output.div_ceil(4) * across.output.div_ceil(4);
         let threads =
             threads_for((36 * patches * inputs).saturating_mul(outputs) / PRODUCTS_PER_OPERATION);
@@ -125,43 +126,48 @@ impl Winograd {
         // The rows are not a power of two apart, which would crowd one set of the cache.
         let (pitch, sums_pitch) = (36 * inputs + CHANNELS, 36 * STRIP + CHANNELS);
         let per_point = outputs.next_multiple_of(panel_width::<f32>()) * inputs;
-        // SAFETY: the tasks cover every channel of every patch.
-        let (is_finite, out) = (AtomicBool::new(true), unsafe { out.unwritten() });
-        for_each_range(threads, blocks * parts, 1, &|tasks| {
-            Scratch::with_kept(|scratch| {
-                let (points, sums) =
-                    scratch.room::<f32>(height * (pitch + sums_pitch)).split_at_mut(height * pitch);
-                for task in tasks {
-                    let own = task / parts * height..patches.min((task / parts + 1) * height);
-                    vectorized!(for (patch, points) in own.clone().zip(points.chunks_mut(pitch)) {
-                        self.spread_patch(src, patch, points.as_chunks_mut().0);
-                    });
-                    for first in (0..outputs).step_by(STRIP).skip(task % parts * share).take(share)
-                    {
-                        let width = STRIP.min(outputs - first);
-                        for point in 0..36 {
-                            let left = Left::of(Matrix::new(
-                                &points[point * inputs..],
-                                [own.len(), inputs],
-                                [pitch, 1],
-                            ));
-                            let right = Right::Packed(
-                                weights.skip(point * per_point + first * inputs),
-                                inputs,
-                            );
-                            let place = (sums[point * STRIP..].as_mut_ptr(), sums_pitch);
-                            // SAFETY: `sums` has a row for each patch, with a strip for each point.
-                            unsafe {
-                                block::write(
-                                    &Product::of(left, right),
-                                    (0..own.len(), 0..width),
-                                    place,
-                                    &mut Scratch::default(),
-                                )
-                            };
-                        }
+        let is_finite = AtomicBool::new(true);
+        let write = |out: Disjoint<'_, f32>| {
+            for_each_range(threads, blocks * parts, 1, &|tasks| {
+                Scratch::with_kept(|scratch| {
+                    let (points, sums) = scratch
+                        .room::<f32>(height * (pitch + sums_pitch))
+                        .split_at_mut(height * pitch);
+                    for task in tasks {
+                        let own = task / parts * height..patches.min((task / parts + 1) * height);
                         vectorized!(
-                            for (patch, sums) in own.clone().zip(sums.chunks(sums_pitch)) {
+                            for (patch, points) in own.clone().zip(points.chunks_mut(pitch)) {
+                                self.spread_patch(src, patch, points.as_chunks_mut().0);
+                            }
+                        );
+                        for first in
+                            (0..outputs).step_by(STRIP).skip(task % parts * share).take(share)
+                        {
+                            let width = STRIP.min(outputs - first);
+                            for point in 0..36 {
+                                let left = Left::of(Matrix::new(
+                                    &points[point * inputs..],
+                                    [own.len(), inputs],
+                                    [pitch, 1],
+                                ));
+                                let right = Right::Packed(
+                                    weights.skip(point * per_point + first * inputs),
+                                    inputs,
+                                );
+                                let place = (sums[point * STRIP..].as_mut_ptr(), sums_pitch);
+                                // SAFETY: `sums` has a row for each patch, with a strip for each point.
+                                unsafe {
+                                    block::write(
+                                        &Product::of(left, right),
+                                        (0..own.len(), 0..width),
+                                        place,
+                                        &mut Scratch::default(),
+                                    )
+                                };
+                            }
+                            vectorized!(for (patch, sums) in
+                                own.clone().zip(sums.chunks(sums_pitch))
+                            {
                                 // SAFETY: no other task has these channels of this patch.
                                 if !unsafe {
                                     self.finish_patch(
@@ -173,12 +179,14 @@ impl Winograd {
                                 } {
                                     is_finite.store(false, Ordering::Relaxed);
                                 }
-                            }
-                        );
+                            });
+                        }
                     }
-                }
-            });
-        });
+                });
+            })
+        };
+        // SAFETY: the tasks cover every channel of every patch.
+        unsafe { out.write_all(write) };
         is_finite.into_inner()
     }
 

@@ -195,6 +195,7 @@ fn meta(recorded: &TensorMeta) -> Result<Meta> {
     Ok(Meta {
         dtype: schema::dtype(recorded.dtype)?,
         sizes: recorded.sizes.iter().map(Size::fixed).collect(),
+        spelt: recorded.sizes.iter().map(Size::spelt).collect(),
         order,
     })
 }

@@ -58,7 +58,7 @@ impl Resize {
     /// # Errors
     /// Memory runs out.
     pub fn taps(&self, filter: Filter) -> Result<Taps> {
-        list::collect((0..self.output).map(|index| Ok(self.taps_of(filter, index))))
+        list::collect((0..self.output).map(|index| self.taps_of(filter, index)))
     }
 
     fn rounded(&self, value: f64) -> f64 {
@@ -75,13 +75,13 @@ impl Resize {
         })
     }
 
-    fn taps_of(&self, filter: Filter, index: usize) -> Vec<(usize, f64)> {
+    fn taps_of(&self, filter: Filter, index: usize) -> Result<Vec<(usize, f64)>> {
         let (step, last) = (self.step(), self.input - 1);
         let (start, middle) =
             (self.rounded(step * index as f64), self.rounded(step * (index as f64 + 0.5)));
         let place = if self.align_corners { start } else { middle - 0.5 };
         let inside = |place: f64| (place as usize).min(last);
-        match filter {
+        Ok(match filter {
             Filter::Nearest => vec![(inside(start), 1.0)],
             Filter::NearestExact => vec![(inside(middle), 1.0)],
             Filter::Linear if self.input == self.output => vec![(index, 1.0)],
@@ -105,10 +105,12 @@ impl Resize {
                 };
                 let places = (middle - reach + 0.5) as usize
                     ..((middle + reach + 0.5) as usize).min(self.input);
-                let total: f64 = places.clone().map(weight).sum();
-                places.map(|it| (it, if total == 0.0 { 0.0 } else { weight(it) / total })).collect()
+                let mut taps = list::collect(places.map(|it| Ok((it, weight(it)))))?;
+                let total: f64 = taps.iter().map(|it| it.1).sum();
+                taps.iter_mut().for_each(|it| it.1 = if total == 0.0 { 0.0 } else { it.1 / total });
+                taps
             }
-        }
+        })
     }
 }
 
@@ -125,7 +127,7 @@ pub fn adaptive_window(input: usize, output: usize, index: usize) -> Range<usize
 pub fn adaptive_average(input: usize, output: usize) -> Result<Taps> {
     let windows = (0..output).map(|index| adaptive_window(input, output, index));
     list::collect(
-        windows.map(|it| Ok(it.clone().map(|place| (place, 1.0 / it.len() as f64)).collect())),
+        windows.map(|it| list::collect(it.clone().map(|place| Ok((place, 1.0 / it.len() as f64))))),
     )
 }
 

@@ -178,6 +178,22 @@ impl Window {
         self.padded_sizes().iter().product()
     }
 
+    /// Gives the place of each element of the input that the window has at `position`, in order.
+    #[inline]
+    pub fn for_each_seen(&self, position: usize, mut visit: impl FnMut(usize)) {
+        let ([z, y, x], row) = (&self.0, position / self.0[2].output);
+        let seen = |slide: &Slide, position: usize| {
+            let (first, count) = slide.seen_from(position);
+            (first..).step_by(slide.dilation).take(count)
+        };
+        let (rows, columns) = (seen(y, row % y.output), seen(x, position % x.output));
+        for start in
+            seen(z, row / y.output).flat_map(|a| rows.clone().map(move |b| a * y.input + b))
+        {
+            columns.clone().for_each(|it| visit(start * x.input + it));
+        }
+    }
+
     /// The length of a row of the input, and where each starts in the padded plane.
     pub fn padded_rows(&self) -> (usize, impl Iterator<Item = usize>) {
         let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);

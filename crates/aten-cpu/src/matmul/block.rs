@@ -43,7 +43,7 @@ impl Scratch {
 
     /// `count` elements with any values.
     pub fn room<T: Lane>(&mut self, count: usize) -> &mut [T] {
-        let lines = (count * size_of::<T>()).div_ceil(size_of::<Line>());
+        let lines = count.saturating_mul(size_of::<T>()).div_ceil(size_of::<Line>());
         self.0.resize(self.0.len().max(lines), Line([0; 64]));
         // SAFETY: the lines are initialised and aligned, have room, and any bytes are a `T`.
         unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), count) }
@@ -53,7 +53,8 @@ impl Scratch {
     pub fn packed<T: Lane>(&mut self, matrix: Matrix<'_, T>) -> &[T] {
         let ([depth, columns], panel) = (matrix.sizes, T::kernels().panel);
         let (whole, rest) = (columns / panel, columns % panel);
-        let room = self.room::<T>(columns.next_multiple_of(panel) * depth);
+        let room =
+            self.room::<T>(columns.div_ceil(panel).saturating_mul(panel).saturating_mul(depth));
         // What lies beside the last columns is multiplied too, and a subnormal number there would
         // be slow.
         room[whole * panel * depth..].fill(T::ZERO);
@@ -143,7 +144,7 @@ pub(crate) unsafe fn write<T: Lane>(
         Right::Plain(it) => assert!(it.sizes[0] == left.depth() && columns.end <= it.sizes[1]),
         Right::Packed(it, depth) => assert!(
             left.depth() <= depth
-                && columns.end.next_multiple_of(kernels.panel) * depth <= it.raw().2
+                && columns.end.next_multiple_of(kernels.panel).saturating_mul(depth) <= it.raw().2
         ),
     }
     let activation = activation.filter(|&it| it != Function::Relu).and_then(T::tile);

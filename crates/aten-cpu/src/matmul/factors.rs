@@ -28,6 +28,7 @@ impl<'a, T> Matrix<'a, T> {
     pub fn new(data: &'a [T], sizes: [usize; 2], strides: [usize; 2]) -> Self {
         let reach = |dim: usize| sizes[dim].saturating_sub(1).saturating_mul(strides[dim]);
         assert!(sizes.contains(&0) || reach(0).saturating_add(reach(1)) < data.len());
+        let strides = if sizes.contains(&0) { [0, 1] } else { strides };
         // A stride that is never taken may be anything, and 1 suits every kernel.
         Self { data, sizes, strides: [strides[0], if sizes[1] <= 1 { 1 } else { strides[1] }] }
     }

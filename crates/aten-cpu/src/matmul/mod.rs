@@ -10,7 +10,7 @@ pub(crate) use factors::Places;
 pub use factors::{Elements, Left, Matrix, Product, Right, panel_width};
 pub(crate) use tile::{Kernels, ROWS};
 
-use crate::threads::{for_each_range, threads_for};
+use crate::threads::{Disjoint, for_each_range, threads_for};
 use crate::{Fresh, Lane};
 
 /// How many multiplications count as one operation on an element.
@@ -80,7 +80,7 @@ fn share<'a, T: Lane>(
     if out.is_empty() {
         return;
     }
-    assert_eq!(out.len() % (rows * columns * groups), 0);
+    assert!(out.len().is_multiple_of(rows.saturating_mul(columns).saturating_mul(groups)));
     let (count, first) = (out.len() / (rows * columns), product(0));
     let threads = threads_for(
         out.len().saturating_mul(first.left.depth() + 1)
@@ -94,20 +94,28 @@ fn share<'a, T: Lane>(
         matches!(first.right, Right::Packed(..)),
     );
     let (bands, strips) = (rows.div_ceil(height), columns.div_ceil(width));
+    let tasks = count * bands * strips;
+    let write = |out: Disjoint<'_, T>| {
+        for_each_range(threads, tasks, tasks.div_ceil(16 * threads), &|tasks| {
+            Scratch::with_kept(|scratch| {
+                for task in tasks {
+                    let (index, row, column) = (
+                        task / strips / bands,
+                        task / strips % bands * height,
+                        task % strips * width,
+                    );
+                    let first = out.at((index / groups * rows * groups + index % groups) * columns);
+                    let part = (row..rows.min(row + height), column..columns.min(column + width));
+                    // SAFETY: the part is inside `out`, and no other task has any of it.
+                    unsafe {
+                        block::write(&product(index), part, (first, groups * columns), scratch)
+                    };
+                }
+            });
+        })
+    };
     // SAFETY: the tasks cover every row and column of every matrix.
-    let (tasks, out) = (count * bands * strips, unsafe { out.unwritten() });
-    for_each_range(threads, tasks, tasks.div_ceil(16 * threads), &|tasks| {
-        Scratch::with_kept(|scratch| {
-            for task in tasks {
-                let (index, row, column) =
-                    (task / strips / bands, task / strips % bands * height, task % strips * width);
-                let first = out.at((index / groups * rows * groups + index % groups) * columns);
-                let part = (row..rows.min(row + height), column..columns.min(column + width));
-                // SAFETY: the part is inside `out`, and no other task has any of it.
-                unsafe { block::write(&product(index), part, (first, groups * columns), scratch) };
-            }
-        });
-    });
+    unsafe { out.write_all(write) };
 }
 
 /// Overwrites the row-major `out` with `product`, on this thread.

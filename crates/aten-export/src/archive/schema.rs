@@ -233,6 +233,13 @@ impl Size {
         if let Self::AsInt(size) = *self { Some(size) } else { None }
     }
 
+    pub fn spelt(&self) -> String {
+        match self {
+            Self::AsInt(size) => size.to_string(),
+            Self::AsExpr { expr_str, .. } => expr_str.clone(),
+        }
+    }
+
     /// What it was during the export.
     pub fn hint(&self) -> Option<i64> {
         match *self {

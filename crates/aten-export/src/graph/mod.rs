@@ -90,6 +90,8 @@ pub(crate) struct Meta {
     pub dtype: ScalarType,
     /// `None` for a size that varies.
     pub sizes: Vec<Option<i64>>,
+    /// Each size as a number, or as an expression over symbols.
+    pub spelt: Vec<String>,
     /// The dimensions from the outermost in memory, if it was dense.
     pub order: Option<Vec<i64>>,
 }

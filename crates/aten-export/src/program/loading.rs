@@ -123,7 +123,7 @@ impl LoadOptions {
         );
         rewrites::settle_strides(&mut graph, &given, &aliases, &mut metas);
         if self.rewrites {
-            rewrites::optimize(&mut graph, &metas, self.device)?;
+            rewrites::optimize(&mut graph, &mut metas, self.device)?;
             // The weights that were packed are free now, and no result will have their sizes.
             c10_core::CpuAllocator::empty_cache();
         }

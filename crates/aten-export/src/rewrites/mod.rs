@@ -3,6 +3,7 @@
 mod chains;
 mod folding;
 mod layers;
+mod patterns;
 mod pruning;
 mod strides;
 
@@ -20,9 +21,13 @@ use crate::graph::{Aliases, Argument, Datum, Graph, Item, Meta, Node, Operation,
 pub(crate) type Metas = Vec<Option<Meta>>;
 
 /// For a graph whose weights are in it.
-pub(crate) fn optimize(graph: &mut Graph, metas: &Metas, device: Device) -> Result<()> {
+pub(crate) fn optimize(graph: &mut Graph, metas: &mut Metas, device: Device) -> Result<()> {
+    pruning::drop_copies(graph, &Aliases::new(graph, metas.len(), &[]));
+    for round in patterns::ROUNDS {
+        patterns::find(graph, metas, round);
+        pruning::drop_unused(graph, metas.len());
+    }
     let aliases = Aliases::new(graph, metas.len(), &[]);
-    pruning::drop_copies(graph, &aliases);
     folding::fold(graph, metas, &aliases);
     pruning::drop_unused(graph, metas.len());
     if device.is_cpu() {

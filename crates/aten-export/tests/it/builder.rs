@@ -86,6 +86,9 @@ impl Builder {
                 }
                 Argument::Int(it) => (Value::Int(*it), json!({"as_int": it})),
                 Argument::Ints(it) => (Value::Ints(it), json!({"as_ints": it})),
+                Argument::Float(f64::NEG_INFINITY) => {
+                    (Value::Float(f64::NEG_INFINITY), json!({"as_float": "-Infinity"}))
+                }
                 Argument::Float(it) => (Value::Float(*it), json!({"as_float": it})),
                 Argument::Bool(it) => (Value::Bool(*it), json!({"as_bool": it})),
                 Argument::Absent => (Value::None, json!({"as_none": true})),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aten_export::{LoadOptions, Profile, Program, ScalarType, Tensor};
 
-use crate::builder::Argument::{Absent, At, Bool, Float, Int, Ints};
+use crate::builder::Argument::{self, Absent, At, Bool, Float, Int, Ints};
 use crate::builder::Builder;
 use crate::support::{Dice, assert_close};
 
@@ -17,12 +17,25 @@ fn noise(dice: &mut Dice, sizes: &[i64], scale: f32) -> Tensor {
     Tensor::from_vec(values.collect(), sizes).unwrap()
 }
 
+fn decomposed_product(
+    graph: &mut Builder,
+    factors: [Argument; 2],
+    result: [i64; 4],
+) -> Option<usize> {
+    let [a, b] = factors.map(|factor| {
+        let factor = At(graph.call("expand.default", &[factor, Ints(SIZES.to_vec())])?);
+        graph.call("reshape.default", &[factor, Ints(vec![-1, 8, 8])]).map(At)
+    });
+    let product = At(graph.call("bmm.default", &[a?, b?])?);
+    graph.call("view.default", &[product, Ints(result.to_vec())])
+}
+
 /// Adds a call or a few. Most read the last value, as the layers of a model do.
 fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
     let x = At(if dice.below(4) == 0 { dice.pick(pool) } else { pool[pool.len() - 1] });
     let (y, z) = (At(dice.pick(pool)), At(dice.pick(pool)));
     let (choice, unary, binary) = (
-        dice.below(20),
+        dice.below(24),
         dice.pick(&["relu", "gelu", "silu", "tanh", "sigmoid", "neg"]),
         dice.pick(&["add", "add", "sub", "mul"]),
     );
@@ -124,18 +137,60 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
             )?);
             graph.call("scaled_dot_product_attention.default", &[x, y, z, mask])
         }
-        18 => {
+        18 | 19 => {
             let keys = At(graph.call("transpose.int", &[y, Int(-2), Int(-1)])?);
-            let mut scores = At(graph.call("matmul.default", &[x, keys])?);
-            scores = At(graph
-                .call(if flag { "mul.Tensor" } else { "div.Tensor" }, &[scores, Float(0.7)])?);
+            let keys = At(graph.call("mul.Scalar", &[keys, Float(0.7)])?);
+            let mut scores = At(decomposed_product(graph, [x, keys], SIZES)?);
             if number < 2 {
-                let mask = weight(graph, &[8, 8][number as usize..]);
+                // Its logarithm hides the keys, and perhaps the queries, at which it is not positive.
+                let mask = weight(graph, &[8, 1][..1 + number as usize]);
+                let mask = At(graph.call("relu.default", &[mask])?);
+                let mask = At(graph.call("log.default", &[mask])?);
                 scores = At(graph.call("add.Tensor", &[scores, mask])?);
             }
-            let weights =
-                At(graph.call("softmax.int", &[scores, Int(if number == 3 { 2 } else { -1 })])?);
-            graph.call("matmul.default", &[weights, z])
+            let plain = At(graph.call(
+                "_softmax.default",
+                &[scores.clone(), Int(if number == 3 && flag { 2 } else { -1 }), Bool(false)],
+            )?);
+            let mut test = At(graph.call("eq.Scalar", &[scores, Float(f64::NEG_INFINITY)])?);
+            test = At(graph.call("logical_not.default", &[test])?);
+            test = At(graph.call("any.dim", &[test, Int(-1), Bool(true)])?);
+            test = At(graph.call("logical_not.default", &[test])?);
+            let zeros = At(graph.call("full_like.default", &[plain.clone(), Int(0)])?);
+            let weights = At(graph.call("where.self", &[test, zeros, plain])?);
+            decomposed_product(graph, [weights, z], SIZES)
+        }
+        20 => {
+            let matrix = weight(graph, &[8, 8]);
+            let result = At(decomposed_product(
+                graph,
+                [x, matrix],
+                if flag { SIZES } else { [8, 2, 8, 8] },
+            )?);
+            graph.call("reshape.default", &[result, Ints(SIZES.to_vec())])
+        }
+        21 => {
+            let mut scale =
+                At(graph.call("pow.Tensor_Scalar", &[if flag { x.clone() } else { y }, Int(2)])?);
+            scale = At(graph.call("mean.dim", &[scale, Ints(vec![-1 - number / 3]), Bool(true)])?);
+            scale = At(graph.call("add.Tensor", &[scale, Float(0.1)])?);
+            scale = At(graph.call("rsqrt.default", &[scale])?);
+            graph.call("mul.Tensor", &[x, scale])
+        }
+        22 => {
+            let half = At(graph.call("mul.Tensor", &[x.clone(), Float(0.5)])?);
+            let mut gate =
+                At(graph
+                    .call("pow.Tensor_Scalar", &[if flag { x.clone() } else { y }, Float(3.0)])?);
+            gate = At(graph.call("mul.Tensor", &[gate, Float(0.044715)])?);
+            gate = At(graph.call("add.Tensor", &[x, gate])?);
+            gate = At(graph.call(
+                "mul.Tensor",
+                &[gate, Float(if number == 0 { 0.8 } else { 0.797_884_560_8 })],
+            )?);
+            gate = At(graph.call("tanh.default", &[gate])?);
+            gate = At(graph.call("add.Tensor", &[gate, Float(1.0)])?);
+            graph.call("mul.Tensor", &[half, gate])
         }
         _ => {
             let is_above = At(graph.call("gt.Scalar", &[x.clone(), Float(0.1234)])?);
@@ -185,9 +240,52 @@ fn rewrites_keep_the_results_of_random_graphs() {
         kernels.extend(profile.rows().into_iter().map(|it| it.0));
     }
     assert!(
-        ["packed linear", "packed convolution", "fused pointwise"]
+        ["packed linear", "packed convolution", "fused pointwise", "aten::rms_norm"]
             .iter()
             .all(|it| kernels.contains(it)),
         "{kernels:?}"
     );
+}
+
+#[test]
+fn a_decomposed_model_runs_on_the_kernels_that_it_was_exported_with() {
+    let (program, mut profile) =
+        (Program::load(crate::support::archive("llama-core")).unwrap(), Profile::default());
+    program.profile(&mut profile, program.sample_inputs().unwrap()).unwrap();
+    let calls = |name: &str| profile.rows().iter().find(|it| it.0 == name).map_or(0, |it| it.1);
+    assert_eq!(
+        ["aten::scaled_dot_product_attention", "packed linear", "aten::rms_norm"].map(calls),
+        [1, 7, 3],
+        "{profile}"
+    );
+}
+
+#[test]
+fn winograds_way_gives_the_plain_convolution_also_beside_an_infinity() {
+    let cases =
+        [([2, 32, 9, 10], 48, [1, 1]), ([1, 48, 15, 14], 80, [0, 0]), ([5, 32, 5, 1], 32, [2, 3])];
+    for (seed, (sizes, outputs, padding)) in (0..).zip(cases) {
+        for odd in [1.0, f32::INFINITY] {
+            let (mut graph, dice) = (Builder::default(), &mut Dice(seed));
+            let image = noise(dice, &sizes, 1.0);
+            image.i((0, 3, 4, 0)).unwrap().fill_(odd).unwrap();
+            let x = At(graph.input(image));
+            let kernel = noise(dice, &[outputs, sizes[1], 3, 3], 0.1).add(0.00005).unwrap();
+            let [kernel, bias] =
+                [kernel, noise(dice, &[outputs], 1.0)].map(|it| At(graph.weight(it)));
+            let sums = graph
+                .call("conv2d.default", &[x, kernel, bias, Ints(vec![1]), Ints(padding.to_vec())])
+                .unwrap();
+            let addend = At(graph.input(noise(dice, graph.values[sums].sizes().unwrap(), 1.0)));
+            let sums = At(graph.call("add.Tensor", &[At(sums), addend]).unwrap());
+            let result = graph
+                .call(["relu.default", "tanh.default", "alias.default"][seed as usize], &[sums])
+                .unwrap();
+            let found = Program::load(graph.save(&[result]).path())
+                .unwrap()
+                .run(graph.inputs.clone())
+                .unwrap();
+            assert_close(&found, &graph.values[result..], &format!("{sizes:?} {odd}"));
+        }
+    }
 }

@@ -4,6 +4,7 @@ mod arguments;
 mod outcome;
 mod overload;
 mod ragged;
+mod shortcut;
 mod table;
 
 use std::collections::HashMap;
@@ -28,8 +29,12 @@ pub(crate) struct Declaration {
     function: &'static [&'static str],
     /// Whether an element of the result depends only on the elements at its position.
     is_elementwise: bool,
+    /// Whether its kernel only chooses a function, and calls no operator.
+    is_pointwise: bool,
     kernel: Kernel,
     overloads: OnceBox<Vec<Overload>>,
+    /// For one tensor, and for two.
+    shortcuts: [OnceBox<Option<shortcut::Shortcut>>; 2],
 }
 
 /// For each overload that is declared, its schema and the lines of the forms that follow from it.
@@ -51,7 +56,10 @@ impl Declaration {
         kernel: Kernel,
     ) -> Self {
         let is_elementwise = matches!(returns.as_bytes(), b"Pointwise" | b"Elementwise");
-        Self { names, function, is_elementwise, kernel, overloads: OnceBox::new() }
+        let is_pointwise = matches!(returns.as_bytes(), b"Pointwise");
+        let overloads = OnceBox::new();
+        let shortcuts = [OnceBox::new(), OnceBox::new()];
+        Self { names, function, is_elementwise, is_pointwise, kernel, overloads, shortcuts }
     }
 
     pub fn overloads(&'static self) -> &'static [Overload] {
@@ -63,12 +71,17 @@ impl Declaration {
     }
 
     /// Calls the first overload of `form` that has tensors just where `given` has them.
+    #[inline]
     pub fn call<R: FromReturned, const N: usize>(
         &'static self,
         (form, name): (Form, &'static str),
         given: [Value<'_>; N],
     ) -> Result<R> {
-        let returned = self.call_boxed(form, &given).and_then(R::from_returned);
+        let returned = match (form == Form::Functional).then(|| self.by_shortcut(&given)).flatten()
+        {
+            Some(result) => result.and_then(|it| R::from_returned(Returned::Tensor(it))),
+            None => self.call_boxed(form, &given).and_then(R::from_returned),
+        };
         returned.map_err(|error| error.in_operation(name))
     }
 

@@ -1,11 +1,12 @@
-//! The two places that lease operands and hand them to the CPU's arithmetic.
+//! The places that lease operands and hand them to the CPU's arithmetic.
 //!
-//! Both take tensors on any device. Meta tensors get a result with no data, and those elsewhere are
+//! Apart from the shortcut for small ones, they take tensors on any device. Meta tensors get a result with no data, and those elsewhere are
 //! copied to the host and back.
 
 mod pointwise;
 mod program;
 mod slices;
+pub(crate) mod small;
 
 use c10_core::{Device, Result, ScalarType, TensorImpl, bail, ensure};
 pub(crate) use pointwise::{Input, Pointwise, real_dtype};

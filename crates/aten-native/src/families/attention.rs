@@ -155,12 +155,12 @@ impl Attention {
                     Some(matrix_in(src.get::<T>(source), src.layout(source)?, place, sizes))
                 };
                 let (scale, heads) = (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
-                Ok(attention::Attention { scale, is_causal: self.is_causal, heads }.run(out, &|index| Head {
+                attention::Attention { scale, is_causal: self.is_causal, heads }.run(out, &|index| Head {
                     queries: of(0, index, [queries, depth]).unwrap_or_default(),
                     keys: of(1, index, [keys, depth]).unwrap_or_default(),
                     values: of(2, index, [keys, width]).unwrap_or_default(),
                     bias: of(3, index, [queries, keys]),
-                }))
+                })
             })
         })?;
         if heads.is_empty() { Ok(result) } else { result.transpose(1, 2) }

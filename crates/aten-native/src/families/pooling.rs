@@ -194,11 +194,14 @@ fn largest_with_places(x: &Tensor, pool: &Pool) -> Result<(Tensor, Tensor)> {
     let (is_empty, places) = (places.lt(0)?, places.clamp_min(0)?);
     let values =
         x.flatten(first, -1)?.gather(-1, &places.flatten(first, -1)?)?.reshape(&pool.sizes)?;
-    let values = if is_exact(x.dtype()) {
-        values
-    } else {
-        values.masked_fill(&is_empty, f64::NEG_INFINITY)?
+    let lowest: c10_core::Scalar = match x.dtype() {
+        ScalarType::Char | ScalarType::Short | ScalarType::Int | ScalarType::Long => {
+            (i64::MIN >> (64 - 8 * x.dtype().item_size())).into()
+        }
+        dtype if is_exact(dtype) => 0.into(),
+        _ => f64::NEG_INFINITY.into(),
     };
+    let values = values.masked_fill(&is_empty, lowest)?;
     Ok((formatted_like(&values, x)?, formatted_like(&places, x)?))
 }
 

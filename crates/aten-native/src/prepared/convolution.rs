@@ -104,7 +104,9 @@ impl PackedConvolution {
         let [groups, inputs, outputs] = self.channels;
         let suits = (groups, self.dtype, self.settings.len()) == (1, ScalarType::Float, 2)
             && self.settings.iter().all(|it| matches!(it, [3, 1, _, 1]))
-            && [inputs, outputs].iter().all(|&it| it >= 32 && it % winograd::CHANNELS as i64 == 0);
+            && [inputs, outputs]
+                .iter()
+                .all(|&it| (32..=4096).contains(&it) && it % winograd::CHANNELS as i64 == 0);
         let (Weights::Matrices(matrix), true) = (&self.weights, suits && positions >= 144) else {
             return Ok(self);
         };

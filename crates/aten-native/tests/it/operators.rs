@@ -185,3 +185,67 @@ fn a_generator_is_a_stream_of_its_own() -> Result<()> {
     assert_eq!(draw(&first)?, start);
     Ok(())
 }
+
+#[test]
+fn small_floats_take_a_shortcut_that_gives_what_the_long_way_does() -> Result<()> {
+    let all = Tensor::arange(1, 25, 1, ScalarType::Float, Device::CPU)?.view([2, 3, 4])?;
+    let (a, b) = (all.select(0, 0)?, all.select(0, 1)?);
+    let calls: [fn(&Tensor, &Tensor) -> Result<Tensor>; 7] = [
+        |a, b| a - b,
+        |a, b| a / b,
+        |a, b| a.rsub(b),
+        |a, b| a.lt(b),
+        |a, b| a.atan2(b),
+        |_, b| b.log(),
+        |_, b| b.deg2rad(),
+    ];
+    for call in calls {
+        let (short, long) = (call(&a, &b)?, call(&a, &b.t()?.contiguous()?.t()?)?);
+        assert!(
+            short.equal(&long)? && short.dtype() == long.dtype() && short.storage_offset()? == 0
+        );
+    }
+    let _guard = b.write::<f32>()?;
+    assert_eq!(a.add(&b).unwrap_err().kind(), ErrorKind::Busy);
+    Ok(())
+}
+
+#[test]
+fn vast_windows_and_expanded_operands_are_refused_or_cost_only_what_they_see() -> Result<()> {
+    use aten_native::functional as F;
+    let one = Tensor::ones([1, 1], ScalarType::Float, Device::CPU)?;
+    for count in [1 << 45, (1 << 60) + 16] {
+        let many = one.expand([count, 1])?;
+        assert_eq!(
+            F::scaled_dot_product_attention(&one, &many, &many).unwrap_err().kind(),
+            ErrorKind::OutOfMemory
+        );
+        assert_eq!(
+            F::adaptive_avg_pool1d(&many.t()?, [2]).unwrap_err().kind(),
+            ErrorKind::OutOfMemory
+        );
+    }
+    let (square, most) = (Tensor::from_vec(vec![1i8, 4, 3, 2], [1, 2, 2])?, i64::from(i32::MAX));
+    assert_eq!(
+        F::max_pool2d_with(&square, [most], [1], [most / 2], [1], false)?.to_vec::<i8>()?,
+        [4; 4]
+    );
+    assert_eq!(
+        F::max_pool2d_with(&square.i((.., ..1, ..1))?, [2], [1], [1], [2], false)?.item::<i8>()?,
+        i8::MIN
+    );
+    let empty = one.as_strided([8, 0], [1 << 62, 1], 0)?;
+    assert_eq!(empty.matmul(&one.as_strided([0, 4], [1, 1], 0)?)?.to_vec::<f32>()?, [0.; 32]);
+    Ok(())
+}
+
+#[test]
+fn results_that_are_streamed_past_the_caches_are_whole() -> Result<()> {
+    let rows =
+        Tensor::arange(0, 2100 * 1001, 1, ScalarType::Float, Device::CPU)?.view([2100, 1001])?;
+    let first = rows.i(0)?;
+    let starts = rows.sub(&first)?;
+    assert!(starts.equal(&rows.i((.., ..1))?.expand_as(&rows)?)?);
+    assert!(starts.softmax(1)?.equal(&first.zeros_like()?.softmax(0)?.expand_as(&rows)?)?);
+    Ok(())
+}

@@ -150,6 +150,10 @@ std::optional<Reading> run_meta(const std::string& op) {
                             .typed<Tensor(const Tensor&)>();
     return measure([&] { return handle.call(x); });
   }
+  if (op == "add_16") {
+    const Tensor a = input({16}, at::kFloat, 0), b = input({16}, at::kFloat, 16);
+    return measure([&] { return a.add(b); });
+  }
   if (op == "copy_4x4") return measure_copy_into(tiny, at::kFloat);
   if (op == "contiguous_4x4") return measure([&] { return tiny.contiguous(); });
   return std::nullopt;

@@ -1,19 +1,20 @@
-"""The chart: how long each contestant takes for the bulk workloads, beside memcpy."""
+"""A chart of times, each as a multiple of some yardstick's."""
 
 from __future__ import annotations
 
 import math
 from html import escape
 
-from contest import Times
-from contestants import OURS, REFERENCE, YARDSTICK
-
 # Colours that stay apart for colour-blind readers. Ours comes last, and so is drawn on top.
+OURS = "ours"
 SERIES = {
-    REFERENCE: "#d55e00",
+    "libtorch": "#d55e00",
+    "pytorch": "#d55e00",
+    "onnxruntime": "#009e73",
     "candle": "#e69f00",
     "ndarray": "#009e73",
     "numpy": "#cc79a7",
+    "rten": "#cc79a7",
     OURS: "#0072b2",
 }
 WIDTH, LEFT, RIGHT, TOP, ROW = 860, 210, 30, 92, 20
@@ -32,12 +33,12 @@ def dot(x: float, y: float, name: str) -> str:
     return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius}" fill="{SERIES[name]}"/>'
 
 
-def draw(table: dict[str, Times], caption: str) -> str | None:
-    """The SVG, unless no fixed workload has a time for memcpy."""
+def draw(table: dict[str, dict[str, float]], yardstick: str, caption: str) -> str | None:
+    """The SVG, unless no workload has a time for the yardstick."""
     rows = {
-        workload: {name: times[name] / times[YARDSTICK] for name in SERIES if name in times}
+        workload: {name: times[name] / times[yardstick] for name in SERIES if name in times}
         for workload, times in table.items()
-        if YARDSTICK in times and not workload.startswith("random.")
+        if yardstick in times and not workload.startswith("random.")
     }
     powers = [math.log2(ratio) for ratios in rows.values() for ratio in ratios.values()]
     if not powers:
@@ -52,11 +53,13 @@ def draw(table: dict[str, Times], caption: str) -> str | None:
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 30}" '
         'font-family="sans-serif" font-size="12" fill="#222">',
         '<rect width="100%" height="100%" fill="#fff"/>',
-        text(16, 26, "Time as a multiple of memcpy's (left is faster)", 'font-size="17"'),
+        text(16, 26, f"Time over that of {yardstick} (left is faster)", 'font-size="17"'),
         text(16, 46, caption, 'fill="#666"'),
     ]
-    for index, name in enumerate(reversed(SERIES)):
-        label = "aten-native" if name == OURS else name
+    for index, name in enumerate(
+        it for it in reversed(SERIES) if any(it in row for row in rows.values())
+    ):
+        label = "aten" if name == OURS else name
         parts += [dot(LEFT + 110 * index, 70, name), text(LEFT + 110 * index + 11, 74, label)]
     for ratio in (2.0**power for power in range(low, high + 1)):
         x, colour = across(ratio), "#222" if ratio == 1 else "#ddd"

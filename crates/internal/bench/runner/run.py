@@ -100,7 +100,7 @@ def main() -> int:
 
     first = args.threads[0]
     caption = f"{document.processor()}, {first} thread{'s' * (first > 1)}, {kernels} kernels"
-    if svg := chart.draw(tables[first], caption):
+    if svg := chart.draw(tables[first], YARDSTICK, caption):
         path = document.CHART if args.docs else target_dir() / "performance.svg"
         path.write_text(svg, encoding="utf-8")
         log(f"drew {path}")

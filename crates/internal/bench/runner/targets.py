@@ -61,6 +61,7 @@ def targets(workloads: Sequence[str]) -> Iterator[Target]:
     yield Target("Views", VIEWS, "mean", REFERENCE, 1 / 10)
     yield Target("Views but detach", counted_views, "worst", "candle", 1)
     yield Target("Small operators", SMALL, "worst", REFERENCE, 1 / 2)
+    yield Target("A small sum", ["meta.add_16"], "worst", REFERENCE, 1 / 5)
     yield Target("Dispatch", ["meta.dispatch"], "worst", REFERENCE, 1)
     yield Target("Copies", copies, "mean", YARDSTICK, 1.3)
     yield Target("Copies", copies, "worst", YARDSTICK, 2.5, one_thread_only=True)

@@ -6,7 +6,7 @@ import random
 
 GROUPS = {
     "meta": """empty transpose narrow select permute view unsqueeze expand detach chain
-        resize_pair dispatch copy_4x4 contiguous_4x4""",
+        resize_pair dispatch copy_4x4 contiguous_4x4 add_16""",
     "copy": """contiguous transpose_4096 transpose_4000x3001 transpose_512 transpose_f16
         nchw_to_nhwc nhwc_to_nchw hwc_to_chw_u8 heads rank6 step2 broadcast_row cast_f32_bf16
         cast_f32_f16 cast_bf16_f32 fused_chw_u8_f32 fused_transpose_bf16""",

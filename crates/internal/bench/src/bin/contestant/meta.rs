@@ -45,6 +45,10 @@ pub fn run(op: &str) -> Result<Option<Reading>> {
             let call = || IDENTITY.call((black_box(&x).as_impl(),));
             measure_with(call, |result| check_parts(&[result.try_into()?]))
         }
+        "add_16" => {
+            let (a, b) = (input::<f32>(&[16], 0)?, input::<f32>(&[16], 16)?);
+            measure(|| black_box(&a).add(black_box(&b)))
+        }
         "copy_4x4" => measure_copy_into(&tiny, ScalarType::Float),
         "contiguous_4x4" => measure(|| black_box(&tiny).contiguous()),
         _ => return Ok(None),
