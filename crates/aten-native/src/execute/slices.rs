@@ -19,12 +19,12 @@ use crate::kernels::transfer;
 
 /// Evaluates `$body` with `$T` as the type that `$dtype` computes in, if that is of the kind named.
 macro_rules! with_lane {
-    (real $($rest:tt)+) => { $crate::execute::with_lane!([Float f32, Double f64] $($rest)+) };
-    (ordered $($rest:tt)+) => { $crate::execute::with_lane!([Float f32, Double f64, Long i64] $($rest)+) };
-    (any $($rest:tt)+) => {
+    (real, $($rest:tt)+) => { $crate::execute::with_lane!([Float f32, Double f64] $($rest)+) };
+    (ordered, $($rest:tt)+) => { $crate::execute::with_lane!([Float f32, Double f64, Long i64] $($rest)+) };
+    (any, $($rest:tt)+) => {
         $crate::execute::with_lane!([Float f32, Double f64, Long i64, ComplexDouble $crate::Complex64] $($rest)+)
     };
-    ([$($name:ident $type:ty),+] $T:ident of $dtype:expr => $body:expr) => {
+    ([$($name:ident $type:ty),+] $dtype:expr, |$T:ident| $body:expr) => {
         match $crate::execute::lane_of($dtype)? {
             $($crate::ScalarType::$name => {
                 type $T = $type;

@@ -147,20 +147,24 @@ impl Attention {
         let (outer, heads) = batch.split_at(batch.len() - usize::from(batch.len() == 2));
         let result = [outer, &[queries], heads, &[width]].concat();
         let [queries, keys, depth, width] = sizes.map(|it| it as usize);
-        let result = with_lane!(real T of query.dtype() => {
+        let result = with_lane!(real, query.dtype(), |T| {
             let sources = [Some(query), Some(key), Some(value), bias.as_ref()].map(in_rows::<T>);
             compute(&sources, (&result, query.dtype()), |src, out| {
                 let of = |source: usize, index: usize, sizes: [usize; 2]| {
                     let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
                     Some(matrix_in(src.get::<T>(source), src.layout(source)?, place, sizes))
                 };
-                let (scale, heads) = (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
-                attention::Attention { scale, is_causal: self.is_causal, heads }.run(out, &|index| Head {
-                    queries: of(0, index, [queries, depth]).unwrap_or_default(),
-                    keys: of(1, index, [keys, depth]).unwrap_or_default(),
-                    values: of(2, index, [keys, width]).unwrap_or_default(),
-                    bias: of(3, index, [queries, keys]),
-                })
+                let (scale, heads) =
+                    (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
+                attention::Attention { scale, is_causal: self.is_causal, heads }.run(
+                    out,
+                    &|index| Head {
+                        queries: of(0, index, [queries, depth]).unwrap_or_default(),
+                        keys: of(1, index, [keys, depth]).unwrap_or_default(),
+                        values: of(2, index, [keys, width]).unwrap_or_default(),
+                        bias: of(3, index, [queries, keys]),
+                    },
+                )
             })
         })?;
         if heads.is_empty() { Ok(result) } else { result.transpose(1, 2) }

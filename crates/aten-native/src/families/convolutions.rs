@@ -271,7 +271,9 @@ fn transposed(
     let turned = weight.unflatten(0, [groups, sizes[0] / groups])?.movedim([1], [-1])?;
     let [groups, inputs, outputs] = [groups, sizes[1], sizes[0] / groups].map(|it| it as usize);
     let convolution = Convolution { window: Window::new(&slides)?, groups, inputs, outputs };
-    with_lane!(any T of x.dtype() => compute(&[dense::<T>(x), dense::<T>(&turned), dense::<T>(bias)], (&result, x.dtype()), |src, out| {
-        Ok(convolution.run_transposed::<T>([0, 1, 2].map(|it| src.get(it)), out))
-    }))
+    with_lane!(any, x.dtype(), |T| compute(
+        &[dense::<T>(x), dense::<T>(&turned), dense::<T>(bias)],
+        (&result, x.dtype()),
+        |src, out| { Ok(convolution.run_transposed::<T>([0, 1, 2].map(|it| src.get(it)), out)) }
+    ))
 }

@@ -145,9 +145,11 @@ type Parameters<'a> = [Option<&'a Tensor>; 2];
 fn soft(kind: Softmax, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Result<Tensor> {
     let x = &x.to_dtype(dtype.unwrap_or(x.dtype()))?;
     let (rows, width) = (dim_last(x, dim)?, length(x, dim)? as usize);
-    let result = with_lane!(real T of x.dtype() => compute(&[dense::<T>(&rows)], (rows.sizes()?, x.dtype()), |src, out| {
-        Ok(rows::softmax::<T>(kind, src.get(0), width, out))
-    }))?;
+    let result = with_lane!(real, x.dtype(), |T| compute(
+        &[dense::<T>(&rows)],
+        (rows.sizes()?, x.dtype()),
+        |src, out| { Ok(rows::softmax::<T>(kind, src.get(0), width, out)) }
+    ))?;
     dim_back(&result, x, dim)
 }
 
@@ -167,17 +169,28 @@ fn normalize(
         .into_iter()
         .flatten()
         .try_for_each(|it| check_sizes(it, "the weight or the bias", sizes))?;
-    with_lane!(real T of x.dtype() => compute(&[dense::<T>(x), dense::<T>(weight), dense::<T>(bias)], (own, x.dtype()), |src, out| {
-        Ok(rows::normalize::<T>((src.get(0), product(sizes) as usize), [src.get(1), src.get(2)], how, out))
-    }))
+    with_lane!(real, x.dtype(), |T| compute(
+        &[dense::<T>(x), dense::<T>(weight), dense::<T>(bias)],
+        (own, x.dtype()),
+        |src, out| {
+            Ok(rows::normalize::<T>(
+                (src.get(0), product(sizes) as usize),
+                [src.get(1), src.get(2)],
+                how,
+                out,
+            ))
+        }
+    ))
 }
 
 /// The mean of each row, and one over its standard deviation.
 fn moments(rows: &Tensor, eps: f64) -> Result<[Tensor; 2]> {
     let (count, width) = (rows.size(0)?, rows.size(1)?);
-    let pairs = with_lane!(real T of rows.dtype() => compute(&[dense::<T>(rows)], (&[count, 2], lane_of(rows.dtype())?), |src, out| {
-        Ok(rows::moments::<T>(src.get(0), width as usize, out))
-    }))?;
+    let pairs = with_lane!(real, rows.dtype(), |T| compute(
+        &[dense::<T>(rows)],
+        (&[count, 2], lane_of(rows.dtype())?),
+        |src, out| { Ok(rows::moments::<T>(src.get(0), width as usize, out)) }
+    ))?;
     let mean = pairs.select(1, 0)?;
     Ok([
         if width == 0 { mean.zeros_like()? } else { mean.contiguous()? },

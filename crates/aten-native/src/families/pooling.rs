@@ -176,7 +176,7 @@ fn largest(x: &Tensor, pool: &Pool) -> Result<Tensor> {
             [slides.iter().rev().nth(1).unwrap_or(&still), &slides[slides.len() - 1]],
             product(&sizes[end..]) as usize,
         );
-        values = with_lane!(real T of x.dtype() => {
+        values = with_lane!(real, x.dtype(), |T| {
             compute(&[dense::<T>(&values)], (&sizes, x.dtype()), |src, out| {
                 Ok(pooling::largest::<T>(src.get(0), pair, inner, out))
             })
@@ -187,9 +187,11 @@ fn largest(x: &Tensor, pool: &Pool) -> Result<Tensor> {
 
 fn largest_with_places(x: &Tensor, pool: &Pool) -> Result<(Tensor, Tensor)> {
     let (window, first) = (Window::new(&pool.slides)?, x.dim() - pool.slides.len() as i64);
-    let places = with_lane!(ordered T of x.dtype() => compute(&[dense::<T>(x)], (&pool.sizes, ScalarType::Long), |src, out| {
-        Ok(pooling::places_of_largest::<T>(&window, src.get(0), out))
-    }))?;
+    let places = with_lane!(ordered, x.dtype(), |T| compute(
+        &[dense::<T>(x)],
+        (&pool.sizes, ScalarType::Long),
+        |src, out| { Ok(pooling::places_of_largest::<T>(&window, src.get(0), out)) }
+    ))?;
     // A dilated window may have nothing but padding.
     let (is_empty, places) = (places.lt(0)?, places.clamp_min(0)?);
     let values =

@@ -201,20 +201,29 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
     let a = if is_tall { a.flatten(0, -2)? } else { a.clone() };
     let batch = if is_tall { &[] } else { &sizes[..sizes.len() - 2] };
     let [rows, depth, columns] = [a.size(-2)?, a.size(-1)?, b.size(-1)?].map(|it| it as usize);
-    with_lane!(any T of a.dtype() => {
-        compute(&[in_rows::<T>(&a), strided::<T>(b), in_rows::<T>(bias)], (&sizes, a.dtype()), |src, out| {
-            let of = |source: usize, index: usize, sizes: [usize; 2]| {
-                Some(matrix_in(src.get::<T>(source), src.layout(source)?, (batch, index), sizes))
-            };
-            matmul::products(out, ([rows, columns], 1), |index| Product {
-                bias: of(2, index, [rows, columns]),
-                ..Product::of(
-                    Left::of(of(0, index, [rows, depth]).unwrap_or_default()),
-                    Right::Plain(of(1, index, [depth, columns]).unwrap_or_default()),
-                )
-            });
-            Ok(())
-        })
+    with_lane!(any, a.dtype(), |T| {
+        compute(
+            &[in_rows::<T>(&a), strided::<T>(b), in_rows::<T>(bias)],
+            (&sizes, a.dtype()),
+            |src, out| {
+                let of = |source: usize, index: usize, sizes: [usize; 2]| {
+                    Some(matrix_in(
+                        src.get::<T>(source),
+                        src.layout(source)?,
+                        (batch, index),
+                        sizes,
+                    ))
+                };
+                matmul::products(out, ([rows, columns], 1), |index| Product {
+                    bias: of(2, index, [rows, columns]),
+                    ..Product::of(
+                        Left::of(of(0, index, [rows, depth]).unwrap_or_default()),
+                        Right::Plain(of(1, index, [depth, columns]).unwrap_or_default()),
+                    )
+                });
+                Ok(())
+            },
+        )
     })
 }
 

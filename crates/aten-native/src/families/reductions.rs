@@ -182,12 +182,24 @@ pub(super) enum Join {
 
 /// Evaluates `$body` with `$T` as a lane and `$join` as the kernels' form of a [`Join`].
 macro_rules! with_join {
-    ($kind:expr, $dtype:expr, $T:ident, $join:ident => $body:expr) => {
+    ($kind:expr, $dtype:expr, |$T:ident, $join:ident| $body:expr) => {
         match $kind {
-            Join::Sum => with_lane!(any $T of $dtype => { let $join = Sum; $body }),
-            Join::Product => with_lane!(any $T of $dtype => { let $join = Product; $body }),
-            Join::Largest => with_lane!(ordered $T of $dtype => { let $join = Largest; $body }),
-            Join::Smallest => with_lane!(ordered $T of $dtype => { let $join = Smallest; $body }),
+            Join::Sum => with_lane!(any, $dtype, |$T| {
+                let $join = Sum;
+                $body
+            }),
+            Join::Product => with_lane!(any, $dtype, |$T| {
+                let $join = Product;
+                $body
+            }),
+            Join::Largest => with_lane!(ordered, $dtype, |$T| {
+                let $join = Largest;
+                $body
+            }),
+            Join::Smallest => with_lane!(ordered, $dtype, |$T| {
+                let $join = Smallest;
+                $body
+            }),
         }
     };
 }
@@ -243,9 +255,11 @@ fn reduce(join: Join, x: &Tensor, over: &Over, dtype: ScalarType) -> Result<Tens
     ensure!(has_value, Shape, "sizes {:?} leave nothing to choose from", x.sizes()?);
     let plan = ReductionPlan::new(x.as_impl().strided()?, &over.mask);
     let (ordered, sizes) = (x.permute(plan.order())?, over.result(x.sizes()?));
-    with_join!(join, x.dtype(), T, join => compute(&[dense::<T>(&ordered)], (&sizes, dtype), |src, out| {
-        Ok(reduction::reduce::<T>(join, src.get(0), plan.sizes(), out))
-    }))
+    with_join!(join, x.dtype(), |T, join| compute(
+        &[dense::<T>(&ordered)],
+        (&sizes, dtype),
+        |src, out| { Ok(reduction::reduce::<T>(join, src.get(0), plan.sizes(), out)) }
+    ))
 }
 
 /// The dtype of a sum or a product.
@@ -288,9 +302,11 @@ fn place_of(is_largest: bool, x: &Tensor, dim: Option<i64>, keepdim: bool) -> Re
         (dim.map_or(Ok(x.clone()), |dim| dim_last(x, dim))?, over.count(x)? as usize);
     ensure!(width > 0, Shape, "sizes {:?} leave nothing to choose from", x.sizes()?);
     let sizes = over.result(x.sizes()?);
-    with_lane!(ordered T of x.dtype() => compute(&[dense::<T>(&rows)], (&sizes, ScalarType::Long), |src, out| {
-        Ok(sorting::arg_extreme::<T>((src.get(0), width), is_largest, out))
-    }))
+    with_lane!(ordered, x.dtype(), |T| compute(
+        &[dense::<T>(&rows)],
+        (&sizes, ScalarType::Long),
+        |src, out| { Ok(sorting::arg_extreme::<T>((src.get(0), width), is_largest, out)) }
+    ))
 }
 
 /// The size of `dim`, and the number of elements inside it.
@@ -304,14 +320,14 @@ fn scan(join: Join, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Result<T
     let x = x.to_dtype(result.1)?;
     // A running total has no stages to keep its digits.
     let lane = if result.1 == ScalarType::Float { ScalarType::Double } else { result.1 };
-    with_join!(join, lane, T, join => compute(&[dense::<T>(&x)], result, |src, out| {
+    with_join!(join, lane, |T, join| compute(&[dense::<T>(&x)], result, |src, out| {
         Ok(reduction::scan::<T>(join, src.get(0), sizes, out))
     }))
 }
 
 fn running(is_largest: bool, x: &Tensor, dim: i64) -> Result<(Tensor, Tensor)> {
     let (rows, width) = (dim_last(x, dim)?, length(x, dim)? as usize);
-    let places = with_lane!(ordered T of x.dtype() => {
+    let places = with_lane!(ordered, x.dtype(), |T| {
         compute(&[dense::<T>(&rows)], (rows.sizes()?, ScalarType::Long), |src, out| {
             Ok(sorting::running_extreme::<T>((src.get(0), width), is_largest, out))
         })

@@ -92,9 +92,11 @@ pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
 
 fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     in_memory_order(x, dim, taps.len(), |x, around, sizes| {
-        with_lane!(real T of x.dtype() => compute(&[dense::<T>(x)], (sizes, lane_of(x.dtype())?), |src, out| {
-            Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
-        }))
+        with_lane!(real, x.dtype(), |T| compute(
+            &[dense::<T>(x)],
+            (sizes, lane_of(x.dtype())?),
+            |src, out| { Ok(pooling::weighted::<T>(src.get(0), around, taps, out)) }
+        ))
     })
 }
 

@@ -256,7 +256,7 @@ fn join_slices(
     let (width, lane) =
         (product(&start.sizes()?[1..]) as usize, crate::execute::lane_of(x.dtype())?);
     let dtype = if reduce == "mean" && !is_exact(lane) { lane } else { x.dtype() };
-    let mut joined = with_join!(join, x.dtype(), T, join => {
+    let mut joined = with_join!(join, x.dtype(), |T, join| {
         let sources = [dense::<T>(&start), dense::<T>(&rows), dense::<i64>(&index)];
         compute(&sources, (start.sizes()?, dtype), |src, out| {
             out.finish().copy_from_slice(src.get(0));

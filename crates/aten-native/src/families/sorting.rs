@@ -142,7 +142,7 @@ fn first_in_order(x: &Tensor, dim: i64, count: i64, descending: bool) -> Result<
     );
     let sizes = sizes_with(&rows, -1, if x.dim() == 0 { 1 } else { count })?;
     let order = (sizes[sizes.len() - 1] as usize, descending);
-    let places = with_lane!(ordered T of x.dtype() => {
+    let places = with_lane!(ordered, x.dtype(), |T| {
         compute(&[dense::<T>(&rows)], (&sizes, ScalarType::Long), |src, out| {
             Ok(sorting::first_in_order::<T>((src.get(0), width as usize), order, out))
         })
@@ -183,10 +183,14 @@ fn search(sorted: &Tensor, values: &Tensor, right: bool) -> Result<Tensor> {
         sorted.size(-1)? as usize,
         if sorted.dim() > 1 { values.size(-1) } else { values.numel() }? as usize,
     );
-    with_lane!(ordered T of sorted.dtype() => {
-        compute(&[dense::<T>(sorted), dense::<T>(values)], (values.sizes()?, ScalarType::Long), |src, out| {
-            Ok(sorting::search::<T>((src.get(0), width), (src.get(1), count), right, out))
-        })
+    with_lane!(ordered, sorted.dtype(), |T| {
+        compute(
+            &[dense::<T>(sorted), dense::<T>(values)],
+            (values.sizes()?, ScalarType::Long),
+            |src, out| {
+                Ok(sorting::search::<T>((src.get(0), width), (src.get(1), count), right, out))
+            },
+        )
     })
 }
 

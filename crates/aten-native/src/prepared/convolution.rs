@@ -225,7 +225,7 @@ impl PackedConvolution {
             && (64..=1 << 18).contains(&window.padded_inputs())
         {
             let sizes = [batch, &[groups], &result[batch.len()..result.len() - 1]].concat();
-            return with_lane!(any T of self.dtype => {
+            return with_lane!(any, self.dtype, |T| {
                 let sources = [dense::<T>(x), dense::<T>(weights), dense::<T>(self.bias.as_ref())];
                 compute(&sources, (&sizes, self.dtype), |src, out| {
                     convolution.run_by_plane::<T>(src.get(0), src.get(1), src.get(2), out)
@@ -247,16 +247,27 @@ impl PackedConvolution {
                 inside.copy_(&turned).map(|()| padded)?
             }
         };
-        let sums = with_lane!(any T of self.dtype => {
+        let sums = with_lane!(any, self.dtype, |T| {
             let weights = match &self.weights {
                 Weights::Matrices(matrices) | Weights::Points(matrices) => matrices.source::<T>(),
                 Weights::ByChannel(weights) => dense::<T>(weights),
             };
-            let sources = [dense::<T>(&padded), weights, dense::<T>(self.bias.as_ref()), dense::<T>(turned_addend.as_ref())];
+            let sources = [
+                dense::<T>(&padded),
+                weights,
+                dense::<T>(self.bias.as_ref()),
+                dense::<T>(turned_addend.as_ref()),
+            ];
             compute(&sources, (&result, self.dtype), |src, out| match &self.weights {
-                Weights::ByChannel(_) => convolution.run_by_channel::<T>(src.get(0), src.get(1), src.get(2), out),
+                Weights::ByChannel(_) => {
+                    convolution.run_by_channel::<T>(src.get(0), src.get(1), src.get(2), out)
+                }
                 Weights::Matrices(matrices) | Weights::Points(matrices) => {
-                    let ending = Ending { bias: src.get(2), addend: src.get(3), activation: activation.map(|it| it.0) };
+                    let ending = Ending {
+                        bias: src.get(2),
+                        addend: src.get(3),
+                        activation: activation.map(|it| it.0),
+                    };
                     convolution.run(src.get(0), matrices.elements(src, 1), ending, out)
                 }
             })

@@ -22,7 +22,7 @@ impl PackedMatrix {
     /// # Errors
     /// It has no arithmetic, or memory runs out.
     pub fn new(matrix: &Tensor) -> Result<Self> {
-        let width = with_lane!(any T of matrix.dtype() => matmul::panel_width::<T>()) as i64;
+        let width = with_lane!(any, matrix.dtype(), |T| matmul::panel_width::<T>()) as i64;
         let (depth, columns) = (matrix.size(-2)?, matrix.size(-1)?);
         let (whole, rest) = (columns / width, columns % width);
         let in_panels = |first: i64, count: i64, width: i64| {
@@ -114,19 +114,24 @@ impl PackedMatrix {
             return Activation::apply(activation, self.apply(x, bias, None, None)?.add(addend)?);
         }
         let [depth, columns] = [depth, self.columns].map(|it| it as usize);
-        with_lane!(real T of dtype => {
-            compute(&[dense::<T>(x), self.source::<T>(), dense::<T>(bias), dense::<T>(addend)], (&sizes, dtype), |src, out| {
-                let rows = out.len() / columns;
-                let product = Product {
-                    left: Left::of(Matrix::new(src.get::<T>(0), [rows, depth], [depth, 1])),
-                    right: Right::Packed(self.elements(src, 1), depth),
-                    bias: bias.map(|_| Matrix::new(src.get(2), [rows, columns], [0, 1])),
-                    addend: addend.map(|_| Matrix::new(src.get(3), [rows, columns], [columns, 1])),
-                    activation: activation.map(|it| it.0),
-                };
-                matmul::products(out, ([rows, columns], 1), |_| product);
-                Ok(())
-            })
+        with_lane!(real, dtype, |T| {
+            compute(
+                &[dense::<T>(x), self.source::<T>(), dense::<T>(bias), dense::<T>(addend)],
+                (&sizes, dtype),
+                |src, out| {
+                    let rows = out.len() / columns;
+                    let product = Product {
+                        left: Left::of(Matrix::new(src.get::<T>(0), [rows, depth], [depth, 1])),
+                        right: Right::Packed(self.elements(src, 1), depth),
+                        bias: bias.map(|_| Matrix::new(src.get(2), [rows, columns], [0, 1])),
+                        addend: addend
+                            .map(|_| Matrix::new(src.get(3), [rows, columns], [columns, 1])),
+                        activation: activation.map(|it| it.0),
+                    };
+                    matmul::products(out, ([rows, columns], 1), |_| product);
+                    Ok(())
+                },
+            )
         })
     }
 
