@@ -60,8 +60,8 @@ pub(crate) fn of_row<T: Lane>(join: impl Join<T>, values: &[T], term: impl Fn(T)
     let neutral = join.neutral(values.first().map_or(T::ZERO, |&it| term(it)));
     let mut total = neutral;
     for section in values.chunks(SECTION) {
-        let mut subtotal = neutral;
-        for block in section.chunks(1 << 11) {
+        let mut subtotals = [neutral; 4];
+        for (index, block) in section.chunks(1 << 11).enumerate() {
             let joined = fold(
                 block,
                 neutral,
@@ -70,9 +70,10 @@ pub(crate) fn of_row<T: Lane>(join: impl Join<T>, values: &[T], term: impl Fn(T)
                 #[inline(always)]
                 |a, b| join.of(a, b),
             );
-            subtotal = join.of(subtotal, joined);
+            subtotals[index / 8] = join.of(subtotals[index / 8], joined);
         }
-        total = join.of(total, subtotal);
+        let [a, b, c, d] = subtotals;
+        total = join.of(total, join.of(join.of(a, b), join.of(c, d)));
     }
     total
 }
