@@ -42,6 +42,10 @@ impl Partition {
         let (mut bands, mut width) = (rows.div_ceil(tallest), STRIP);
         let tasks =
             |bands: usize, width: usize| count.saturating_mul(bands * columns.div_ceil(width));
+        // Threads are seldom equally quick, so with few tasks one would wait for the other's last.
+        if is_packed && threads > 1 && tasks(bands, width) < 16 * threads {
+            width = panel.max(STRIP / 2);
+        }
         let is_even = |tasks: usize| tasks >= 8 * threads || tasks.is_multiple_of(threads);
         while !is_even(tasks(bands, width)) {
             match (
