@@ -47,6 +47,7 @@ fn polynomial<const N: usize, const M: usize>(x: Pack<N>, coefficients: [f32; M]
 /// `2^(x · factor)`, for an exponent from -127, which gives zero, to 128, which gives infinity.
 #[inline(always)]
 fn power_of_two<const N: usize>(x: Pack<N>, factor: f32) -> Pack<N> {
+    #[allow(clippy::approx_constant, reason = "the fit moves it off `LN_2`")]
     const SERIES: [f32; 6] =
         [0.001_326_473_9, 0.009_671_517, 0.055_507_336, 0.240_222_42, 0.693_147, 1.];
     let rounded = each!(x => x.mul_add(factor, ROUNDER));
