@@ -185,7 +185,8 @@ mod tests {
 
     /// An activation's error counts against its argument, as that of PyTorch's formula does.
     fn check_bounds(step: usize) {
-        let exact: [(_, fn(f64) -> f64); 3] = [
+        type Exact = fn(f64) -> f64;
+        let exact: [(_, Exact); 3] = [
             (Function::Silu, |x| x / (1.0 + (-x).exp())),
             (Function::Gelu, |x| x * libm::erfc(-x / 2f64.sqrt()) / 2.0),
             (Function::GeluTanh, |x| {
@@ -202,9 +203,8 @@ mod tests {
                 let mut found = [MaybeUninit::uninit(); 43];
                 tile_of(function).unwrap()(&mut found, &[&values]);
                 // SAFETY: a tile fills its slice.
-                for (x, found) in
-                    values.into_iter().zip(found.map(|it| unsafe { it.assume_init() }))
-                {
+                let found = found.map(|it| unsafe { it.assume_init() });
+                for (x, found) in values.into_iter().zip(found) {
                     let ulps = (f64::from(found) - exact(x.into())).abs()
                         / f64::from(x.abs() - x.abs().next_down());
                     assert!(
