@@ -135,6 +135,19 @@ impl Argument {
         if let Datum::Number(number) = *self.known()? { Some(number) } else { None }
     }
 
+    pub fn slot(&self) -> Option<Slot> {
+        self.item()?.slot()
+    }
+
+    /// A known integer or float.
+    pub fn real(&self) -> Option<f64> {
+        match self.number()? {
+            Scalar::Float(number) => Some(number),
+            Scalar::Int(number) => Some(number as f64),
+            _ => None,
+        }
+    }
+
     pub fn items_mut(&mut self) -> &mut [Item] {
         match self {
             Self::Item(item) => std::slice::from_mut(item),

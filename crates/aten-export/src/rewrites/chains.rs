@@ -7,7 +7,7 @@ use aten_native::prepared::{Chain, Formula};
 use aten_native::{Result, Tensor};
 
 use super::{Metas, formula, readers};
-use crate::graph::{Aliases, Argument, Datum, Graph, Item, Kernel, Node, Operation, Slot};
+use crate::graph::{Aliases, Argument, Datum, Graph, Kernel, Node, Operation, Slot};
 
 impl Kernel for Chain {
     fn name(&self) -> &'static str {
@@ -29,7 +29,7 @@ fn chain_of(
     for &index in members {
         let mut arguments = Vec::new();
         for argument in &nodes[index].arguments {
-            let slot = argument.item().and_then(Item::slot);
+            let slot = argument.slot();
             arguments.push(match slot.and_then(|it| registers.get(&it)) {
                 Some(&register) => Some(register),
                 None if slot.is_some() || matches!(argument.known(), Some(Datum::Tensor(_))) => {

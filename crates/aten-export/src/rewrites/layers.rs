@@ -147,13 +147,13 @@ impl Packer<'_> {
     /// The other term, if `node` adds one to `slot`.
     fn term<'b>(&self, node: &'b Node, slot: Slot) -> Option<&'b Argument> {
         formula(node, self.metas).filter(|it| it.is_sum())?;
-        node.arguments[..2].iter().find(|it| it.item().and_then(Item::slot) != Some(slot))
+        node.arguments[..2].iter().find(|it| it.slot() != Some(slot))
     }
 
     fn finish(&self, run: &mut Run) -> Option<Activation> {
         let sizes = |slot: Slot| self.metas[slot].as_ref().map(|it| &it.sizes);
         let addend = self.absorb(run, |node, slot| {
-            self.term(node, slot)?.item()?.slot().filter(|&it| sizes(it) == sizes(slot))
+            self.term(node, slot)?.slot().filter(|&it| sizes(it) == sizes(slot))
         });
         run.operands.extend(addend.map(Item::Slot));
         self.absorb(run, |node, _| formula(node, self.metas)?.activation())
@@ -161,8 +161,7 @@ impl Packer<'_> {
 
     fn linear(&mut self, index: usize) -> Option<(Layer, Run)> {
         let node = self.nodes[index].as_ref()?;
-        let is_one =
-            |it: &Argument| matches!(it.number(), Some(Scalar::Int(1) | Scalar::Float(1.0)));
+        let is_one = |it: &Argument| it.real() == Some(1.0);
         let (input, matrix, bias) = match (node.operator(), &node.arguments[..]) {
             ("aten::linear", [input, matrix, bias]) => {
                 (input, weight(matrix)?.t().ok()?, optional_weight(bias)?)
@@ -273,7 +272,7 @@ fn with_norm(
         it.dtype() == ScalarType::Float
             && it.sizes().ok() == kernel.sizes().ok().and_then(|it| it.get(..1))
     };
-    let is_plain = input.item()?.slot() == Some(slot)
+    let is_plain = input.slot() == Some(slot)
         && training.number() == Some(false.into())
         && kernel.dtype() == ScalarType::Float;
     let (eps, [scale, shift, Some(mean), Some(variance), _]) =

@@ -35,20 +35,8 @@ pub(super) fn find(graph: &mut Graph, metas: &mut Metas, patterns: &[Pattern]) {
     graph.nodes = pairs.flat_map(|(old, new)| new.unwrap_or_else(|| vec![old])).collect();
 }
 
-fn slot(argument: &Argument) -> Option<Slot> {
-    argument.item()?.slot()
-}
-
 fn number(value: impl Into<Scalar>) -> Argument {
     Argument::Item(Item::Known(Datum::Number(value.into())))
-}
-
-fn real(argument: &Argument) -> Option<f64> {
-    match argument.number()? {
-        Scalar::Float(number) => Some(number),
-        Scalar::Int(number) => Some(number as f64),
-        _ => None,
-    }
 }
 
 fn require(holds: bool) -> Option<()> {
@@ -56,7 +44,7 @@ fn require(holds: bool) -> Option<()> {
 }
 
 fn same(a: &Argument, b: &Argument) -> Option<()> {
-    require(slot(a)? == slot(b)?)
+    require(a.slot()? == b.slot()?)
 }
 
 fn instead_of(node: &Node, operator: &str, arguments: Vec<Argument>) -> Node {
@@ -72,7 +60,7 @@ impl<'a> Finder<'a> {
 
     /// The arguments of the node that makes `value`, if that has one of these names.
     fn made_by(&self, value: &Argument, names: &str) -> Option<&'a [Argument]> {
-        let node = *self.makers.get(&slot(value)?)?;
+        let node = *self.makers.get(&value.slot()?)?;
         (names.split(' ').any(|it| it == node.base_name()) && self.is_free(node))
             .then_some(&node.arguments)
     }
@@ -85,19 +73,19 @@ impl<'a> Finder<'a> {
         readers: usize,
     ) -> Option<&'a [Argument]> {
         self.made_by(value, names)
-            .filter(|_| slot(value).is_some_and(|it| self.readers[it].len() == readers))
+            .filter(|_| value.slot().is_some_and(|it| self.readers[it].len() == readers))
     }
 
     /// The two operands of a plain sum or product.
     fn operands(&self, node: &'_ [Argument]) -> Option<[Argument; 2]> {
         let [a, b, alpha @ ..] = node else { return None };
-        alpha.iter().all(|it| real(it) == Some(1.0)).then(|| [a.clone(), b.clone()])
+        alpha.iter().all(|it| it.real() == Some(1.0)).then(|| [a.clone(), b.clone()])
     }
 
     /// The tensor and the number of which `value` is the sum, the product or the power.
     fn with_number(&self, value: &Argument, name: &str) -> Option<(Argument, f64)> {
         let [tensor, number] = self.operands(self.made_by(value, name)?)?;
-        Some((tensor, real(&number)?))
+        Some((tensor, number.real()?))
     }
 
     fn with_constant(&self, value: &Argument, name: &str, wanted: f64) -> Option<Argument> {
@@ -105,7 +93,7 @@ impl<'a> Finder<'a> {
     }
 
     fn meta(&self, value: &Argument) -> Option<&Meta> {
-        self.metas[slot(value)?].as_ref()
+        self.metas[value.slot()?].as_ref()
     }
 
     /// The sizes as expressions, which are equal only if the sizes are.
@@ -173,7 +161,8 @@ fn product_of_rows(finder: &mut Finder<'_>, node: &Node) -> Option<Vec<Node>> {
     let (bias, rows, matrix) = match finder.made_just_for(merged, "mm addmm", 1)? {
         [rows, matrix] => (None, rows, matrix),
         [bias, rows, matrix, beta, alpha]
-            if [beta, alpha].map(real) == [Some(1.0); 2] && finder.sizes(bias)?.len() == 1 =>
+            if [beta, alpha].map(Argument::real) == [Some(1.0); 2]
+                && finder.sizes(bias)?.len() == 1 =>
         {
             (Some(bias), rows, matrix)
         }
@@ -221,7 +210,7 @@ fn gelu(finder: &mut Finder<'_>, node: &Node) -> Option<Vec<Node>> {
 
 /// The scores of a softmax along the last dimension that gives zeros for a row of minus infinity.
 fn safe_softmax<'a>(finder: &Finder<'a>, weights: &Argument) -> Option<&'a Argument> {
-    let is_last = |dim: &Argument| require(real(dim)? == -1.0);
+    let is_last = |dim: &Argument| require(dim.real()? == -1.0);
     let [is_hidden, zeros, plain] = finder.made_just_for(weights, "where", 1)? else { return None };
     let [scores, dim, _] = finder.made_just_for(plain, "_softmax", 2)? else { return None };
     let [is_seen, along, keepdim] =
@@ -235,7 +224,7 @@ fn safe_softmax<'a>(finder: &Finder<'a>, weights: &Argument) -> Option<&'a Argum
         f64::NEG_INFINITY,
     )?;
     require(
-        real(&finder.made_by(zeros, "full_like")?[1])? == 0.0 && keepdim.number()? == true.into(),
+        finder.made_by(zeros, "full_like")?[1].real()? == 0.0 && keepdim.number()? == true.into(),
     )?;
     is_last(dim).and(is_last(along)).and(same(scores, &tested)).map(|()| scores)
 }

@@ -42,9 +42,7 @@ operators! {
             bidirectional,
             batch_first,
         };
-        stack
-            .run(x, std::slice::from_ref(state), parameters)
-            .map(|(out, state)| (out, state[0].clone()))
+        stack.run_with_one_state(x, state, parameters)
     }
     /// An Elman network with `tanh`, as `torch.rnn_tanh`: the outputs, and the last state.
     "rnn_tanh.input" functional rnn_tanh(
@@ -59,9 +57,7 @@ operators! {
             bidirectional,
             batch_first,
         };
-        stack
-            .run(x, std::slice::from_ref(state), parameters)
-            .map(|(out, state)| (out, state[0].clone()))
+        stack.run_with_one_state(x, state, parameters)
     }
     /// An Elman network with `relu`, as `torch.rnn_relu`: the outputs, and the last state.
     "rnn_relu.input" functional rnn_relu(
@@ -76,9 +72,7 @@ operators! {
             bidirectional,
             batch_first,
         };
-        stack
-            .run(x, std::slice::from_ref(state), parameters)
-            .map(|(out, state)| (out, state[0].clone()))
+        stack.run_with_one_state(x, state, parameters)
     }
     "lstm_cell" (
         x: Tensor, state: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
@@ -171,6 +165,16 @@ struct Stack {
 }
 
 impl Stack {
+    fn run_with_one_state(
+        &self,
+        x: &Tensor,
+        state: &Tensor,
+        parameters: &[Tensor],
+    ) -> Result<(Tensor, Tensor)> {
+        let (out, state) = self.run(x, std::slice::from_ref(state), parameters)?;
+        Ok((out, state[0].clone()))
+    }
+
     fn run(
         &self,
         x: &Tensor,

@@ -90,30 +90,19 @@ pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
     dims.try_fold(x.clone(), |x, (dim, taps)| weighted_along(&x, dim, taps))
 }
 
+/// It works in the order of the memory, which the result keeps.
 fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
-    in_memory_order(x, dim, taps.len(), |x, around, sizes| {
-        with_lane!(real, x.dtype(), |T| compute(
-            &[dense::<T>(x)],
-            (sizes, lane_of(x.dtype())?),
-            |src, out| { Ok(pooling::weighted::<T>(src.get(0), around, taps, out)) }
-        ))
-    })
-}
-
-/// Has `change` take `dim` to `size`. It gets the dimensions in the order of the memory, the size
-/// of that one and the number of elements inside it, and the sizes of its result.
-fn in_memory_order(
-    x: &Tensor,
-    dim: i64,
-    size: usize,
-    change: impl FnOnce(&Tensor, [usize; 2], &[i64]) -> Result<Tensor>,
-) -> Result<Tensor> {
     let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
     order.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
     let (ordered, place) =
         (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
-    let result =
-        change(&ordered, around(&ordered, place)?, &sizes_with(&ordered, place, size as i64)?)?;
+    let (around, sizes) =
+        (around(&ordered, place)?, sizes_with(&ordered, place, taps.len() as i64)?);
+    let result = with_lane!(real, x.dtype(), |T| {
+        compute(&[dense::<T>(&ordered)], (&sizes, lane_of(x.dtype())?), |src, out| {
+            Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
+        })
+    })?;
     result.movedim((0..x.dim()).collect::<Vec<_>>(), order)
 }
 
