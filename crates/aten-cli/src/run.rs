@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use aten_export::{LoadOptions, Profile, Program};
 use aten_interop::Value;
 use aten_native::{Device, Tensor};
+use indicatif::{ProgressBar, ProgressFinish, ProgressIterator};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,7 +90,10 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     }
 
     let mut times = Vec::new();
-    for _ in 0..options.repeat.map_or(0, NonZero::get) {
+    let bar = ProgressBar::new(options.repeat.map_or(0, NonZero::get).into());
+    for _ in (0..options.repeat.map_or(0, NonZero::get))
+        .progress_with(bar.with_finish(ProgressFinish::AndClear))
+    {
         let start = Instant::now();
         run(options.profile.then_some(&mut profile))?;
         times.push(start.elapsed().as_secs_f64() * 1e3);

@@ -3,11 +3,11 @@
 
 use c10_core::{Result, list};
 
-use crate::matmul::block::{self, Scratch};
 use crate::matmul::{
     Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, on_this_thread,
     panel_width,
 };
+use crate::matmul::{Scratch, block};
 use crate::rows::peak;
 use crate::threads::{Disjoint, for_each_range, threads_for};
 use crate::vector::vectorized;

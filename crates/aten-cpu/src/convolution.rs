@@ -3,7 +3,7 @@
 use aten_geometry::window::Window;
 use c10_core::{Result, list};
 
-use crate::matmul::block::Scratch;
+use crate::matmul::Scratch;
 use crate::matmul::{self, Elements, Left, Matrix, Places, Product, Right, on_this_thread};
 use crate::vector::{vectorized, zipped};
 use crate::{Fresh, Function, Lane};

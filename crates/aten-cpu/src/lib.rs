@@ -19,6 +19,7 @@ pub mod pooling;
 pub mod random;
 mod real;
 pub mod reduction;
+pub mod resize;
 pub mod rows;
 pub mod sorting;
 mod streaming;

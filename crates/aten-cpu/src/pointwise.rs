@@ -167,6 +167,13 @@ impl<T: Lane> Job<'_, T> {
         let is_constant =
             |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
 
+        let pitch =
+            |operand: usize| self.plan.loops().get(1).map_or(0, |it| it.strides[operand]) as usize;
+        // How many of a run's `len` elements are evenly spaced: all, or a row.
+        let stretch = |operand: usize, len: usize| {
+            if len <= row || pitch(operand) == row * stride(operand) { len } else { row }
+        };
+
         let mut scratch = [MaybeUninit::<Line>::uninit(); SCRATCH_LINES];
         let room = LONGEST_TILE.min(
             SCRATCH_LINES / registers.len().next_power_of_two() * size_of::<Line>()
@@ -189,20 +196,24 @@ impl<T: Lane> Job<'_, T> {
         while start < elements.end {
             let (most, mut len) = (room.min(elements.end - start), 0);
             runs.clear();
-            while len < most && (len == 0 || row < LONG_ROW) {
-                let end = most.min(len + row - column);
+            // A run is a part of a row, or many short rows.
+            while len < most && (len == 0 || row < LONG_ROW && len < most / 2) {
+                let whole = if column == 0 && row < LONG_ROW { (most - len) / row } else { 0 };
+                let whole = whole.min(rows.evenly_spaced() as usize);
+                let end = most.min(len + whole.max(1) * row - column);
                 runs.push((len..end, *rows.positions(), column));
                 (column, len) = (column + end - len, end);
-                if column == row {
+                if column >= row {
                     column = 0;
-                    rows.step();
+                    rows.step_by(whole as i64);
                 }
             }
             let place = |run: usize, operand: usize, dtype: ScalarType| {
                 (runs[run].1[operand] as usize + runs[run].2 * stride(operand)) * dtype.item_size()
             };
+            let is_even = |operand: usize| runs.len() == 1 && stretch(operand, len) == len;
             let (is_first, is_direct) =
-                (start == elements.start, self.is_direct && !self.streams && runs.len() == 1);
+                (start == elements.start, self.is_direct && !self.streams && is_even(0));
             for (index, register) in registers.iter().enumerate() {
                 let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
                 // SAFETY: the plan's positions are valid. A step reads `len` values that earlier
@@ -216,20 +227,21 @@ impl<T: Lane> Job<'_, T> {
                         Register::Number(_) => {}
                         Register::Source(operand, src, load) => {
                             let at = |run: usize| src.start.add(place(run, operand, src.dtype));
-                            if runs.len() == 1
+                            if is_even(operand)
                                 && stride(operand) == 1
                                 && src.dtype == T::DTYPE
                                 && at(0).cast::<T>().is_aligned()
                             {
                                 found = at(0).cast();
                             } else if !is_constant(operand) {
-                                (0..runs.len()).for_each(|run| {
-                                    load(
-                                        at(run),
-                                        stride(operand),
-                                        tile_of(index, runs[run].0.clone()),
-                                    )
-                                });
+                                for (run, (part, ..)) in runs.iter().enumerate() {
+                                    let (tile, width) = (
+                                        tile_of(index, part.clone()),
+                                        stretch(operand, part.len()),
+                                    );
+                                    let pitch = pitch(operand) * src.dtype.item_size();
+                                    load_rows(load, at(run), [pitch, stride(operand)], width, tile);
+                                }
                             } else if is_first {
                                 load(at(0), 0, tile_of(index, 0..most));
                             }
@@ -269,12 +281,42 @@ impl<T: Lane> Job<'_, T> {
                     let first = self.dst.start.add(place(run, 0, self.dst.dtype));
                     match &streamer {
                         Some(streamer) => streamer.write(first.cast(), result),
-                        None => (self.store)(first, stride(0), result),
+                        None => {
+                            let pitch = pitch(0) * self.dst.dtype.item_size();
+                            for (row, values) in result.chunks(stretch(0, part.len())).enumerate() {
+                                (self.store)(first.add(row * pitch), stride(0), values);
+                            }
+                        }
                     }
                 }
             }
             start += len;
         }
+    }
+}
+
+/// Fills `tile` with rows of `width`, which are `pitch` bytes apart.
+///
+/// # Safety
+/// `load` suits each row.
+unsafe fn load_rows<T: Copy>(
+    load: Load<T>,
+    first: *const u8,
+    [pitch, stride]: [usize; 2],
+    width: usize,
+    tile: &mut [MaybeUninit<T>],
+) {
+    let distinct = if pitch == 0 { width } else { tile.len() };
+    for (row, values) in tile[..distinct].chunks_mut(width).enumerate() {
+        // SAFETY: the caller has this row.
+        unsafe { load(first.add(row * pitch), stride, values) };
+    }
+    // The same row again and again, as a value for each channel is.
+    let mut filled = distinct;
+    while filled < tile.len() {
+        let count = filled.min(tile.len() - filled);
+        tile.copy_within(..count, filled);
+        filled += count;
     }
 }
 

@@ -215,37 +215,3 @@ pub fn join_into<T: Lane>(
     }
     None
 }
-
-/// The sum of the products of `values` with each of `others`, which are as long.
-#[inline(always)]
-pub(crate) fn dots<T: Lane>(values: &[T], others: [&[T]; 4]) -> [T; 4] {
-    let (groups, rest) = values.as_chunks::<16>();
-    let theirs = others.map(
-        #[inline(always)]
-        |it| &it.as_chunks::<16>().0[..groups.len()],
-    );
-    let mut totals = [[T::ZERO; 16]; 4];
-    for start in (0..groups.len()).step_by(256) {
-        let mut sums = [[T::ZERO; 16]; 4];
-        for index in start..groups.len().min(start + 256) {
-            for other in 0..4 {
-                for lane in 0..16 {
-                    sums[other][lane] = sums[other][lane]
-                        .plus(groups[index][lane].times(theirs[other][index][lane]));
-                }
-            }
-        }
-        for (total, sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
-            *total = total.plus(*sum);
-        }
-    }
-    std::array::from_fn(
-        #[inline(always)]
-        |other| {
-            let pairs = rest.iter().zip(&others[other][values.len() - rest.len()..]);
-            pairs.fold(crate::vector::halve(totals[other], T::plus), |sum, (&a, &b)| {
-                sum.plus(a.times(b))
-            })
-        },
-    )
-}

@@ -11,10 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use aten_geometry::window::Slide;
 
 use crate::convolution::Ending;
-use crate::matmul::block::{self, Scratch};
 use crate::matmul::{
     Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, panel_width,
 };
+use crate::matmul::{Scratch, block};
 use crate::threads::{Disjoint, for_each_range, threads_for};
 use crate::vector::{vectorized, zipped};
 use crate::{Fresh, Lane};

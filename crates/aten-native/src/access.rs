@@ -65,9 +65,10 @@ pub(crate) fn common_device<'a>(
     Ok(first)
 }
 
+/// Just the elements, and not the gaps between them.
 #[inline(always)]
 pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
-    Ok(Operand { region: tensor.region()?, dtype: dtype_of(tensor)? })
+    Ok(Operand { region: tensor.region()?.only(tensor.strided()?), dtype: dtype_of(tensor)? })
 }
 
 /// Checks now what every access would check later.

@@ -3,15 +3,12 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use aten_geometry::plan::CopyPlan;
-use c10_core::Strided;
+use c10_core::Element;
 
-use super::factors::{Elements, Matrix, Product, Right};
+use super::dots::{COLUMNS, Dots};
+use super::factors::{Elements, Matrix, Product, Right, with_right};
+use super::scratch::Scratch;
 use super::tile::{ROWS, Tile};
-use crate::copy::raw::{self, Dst, Src};
-use crate::number::Number;
-use crate::reduction::dots;
-use crate::vector::vectorized;
 use crate::{Function, Lane};
 
 /// The most columns of a block. With its depth, it takes a quarter of a megabyte.
@@ -19,90 +16,6 @@ pub(super) const STRIP: usize = 128;
 const DEPTH: usize = 512;
 /// With so few rows, the right factor is not worth packing.
 const FEW_ROWS: usize = ROWS;
-
-/// Memory for packed panels, which starts on a cache line.
-#[derive(Default)]
-pub(crate) struct Scratch(Vec<Line>);
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code, reason = "it is room")] [u8; 64]);
-
-thread_local! {
-    /// A thread keeps the little that blocks need, since new memory would have to be cleared.
-    static KEPT: std::cell::Cell<Scratch> = std::cell::Cell::default();
-}
-
-impl Scratch {
-    pub fn with_kept<R>(work: impl FnOnce(&mut Self) -> R) -> R {
-        let mut scratch = KEPT.try_with(std::cell::Cell::take).unwrap_or_default();
-        let result = work(&mut scratch);
-        _ = KEPT.try_with(|kept| kept.set(scratch));
-        result
-    }
-
-    /// `count` elements with any values.
-    pub fn room<T: Lane>(&mut self, count: usize) -> &mut [T] {
-        let lines = count.saturating_mul(size_of::<T>()).div_ceil(size_of::<Line>());
-        self.0.resize(self.0.len().max(lines), Line([0; 64]));
-        // SAFETY: the lines are initialised and aligned, have room, and any bytes are a `T`.
-        unsafe { std::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), count) }
-    }
-
-    /// `matrix` as [`Right::Packed`] has it.
-    pub fn packed<T: Lane>(&mut self, matrix: Matrix<'_, T>) -> &[T] {
-        let ([depth, columns], panel) = (matrix.sizes, T::kernels().panel);
-        let (whole, rest) = (columns / panel, columns % panel);
-        let room =
-            self.room::<T>(columns.div_ceil(panel).saturating_mul(panel).saturating_mul(depth));
-        // What lies beside the last columns is multiplied too, and a subnormal number there would
-        // be slow.
-        room[whole * panel * depth..].fill(T::ZERO);
-        let [down, across] = matrix.strides;
-        for (first, count, width) in
-            [(0, whole, panel), (whole, 1, rest)].into_iter().filter(|it| it.1 * it.2 * depth > 0)
-        {
-            let layout = |strides: [usize; 3]| {
-                Strided::new(
-                    &[count, depth, width].map(|it| it as i64),
-                    &strides.map(|it| it as i64),
-                    (first * strides[0]) as i64,
-                )
-            };
-            let plan = layout([depth * panel, panel, 1])
-                .and_then(|to| CopyPlan::new(&to, &layout([panel * across, down, across])?));
-            let (dst, src) = (
-                Dst::new(room.as_mut_ptr().cast(), T::DTYPE),
-                Src::new(matrix.data.as_ptr().cast(), T::DTYPE),
-            );
-            // SAFETY: the layouts are parts of the room and of the matrix, which are apart.
-            unsafe { raw::copy_on_this_thread(&plan.expect("both lie in slices"), dst, src) };
-        }
-        room
-    }
-
-    /// Rows `depth` of some panels of narrow elements.
-    fn widened<T: Lane, S: Number>(
-        &mut self,
-        elements: &[S],
-        full_depth: usize,
-        panels: Range<usize>,
-        depth: Range<usize>,
-    ) -> &[T] {
-        let width = T::kernels().panel;
-        let room = self.room::<T>(panels.len() * depth.len() * width);
-        for (panel, room) in panels.zip(room.chunks_exact_mut((depth.len() * width).max(1))) {
-            let narrow = &elements[(panel * full_depth + depth.start) * width..][..room.len()];
-            vectorized!({
-                room.iter_mut().zip(narrow).for_each(
-                    #[inline(always)]
-                    |(wide, it)| *wide = it.cast(),
-                )
-            },);
-        }
-        room
-    }
-}
 
 /// Where the right factor's part of a block is.
 #[derive(Clone, Copy)]
@@ -140,22 +53,29 @@ pub(crate) unsafe fn write<T: Lane>(
     };
     assert!(rows.end <= left.rows && columns.start % kernels.panel == 0);
     assert!(bias.iter().all(covers) && addend.iter().all(|it| covers(it) && it.has_dense_rows()));
-    match *right {
-        Right::Plain(it) => assert!(it.sizes[0] == left.depth() && columns.end <= it.sizes[1]),
-        Right::Packed(it, depth) => assert!(
+    with_right!(
+        *right,
+        |it, _| assert!(it.sizes[0] == left.depth() && columns.end <= it.sizes[1]),
+        |it, depth| assert!(
             left.depth() <= depth
                 && columns.end.next_multiple_of(kernels.panel).saturating_mul(depth) <= it.raw().2
-        ),
-    }
+        )
+    );
     let activation = activation.filter(|&it| it != Function::Relu).and_then(T::tile);
-    if let (Right::Plain(right), [0], None, None) =
-        (right, left.offsets, addend, product.activation)
-        && left.rows <= FEW_ROWS
-        && right.strides[0] == 1
-        && right.sizes[0] > 1
-    {
+    if product.is_by_dots() {
         // SAFETY: the caller has these elements.
-        return unsafe { write_dots(product, right.transposed(), (rows, columns), (out, stride)) };
+        return unsafe {
+            with_right!(
+                *right,
+                |it, kind| write_dots(
+                    product,
+                    (it.transposed(), kind),
+                    (rows, columns),
+                    (out, stride)
+                ),
+                |_, _| ()
+            )
+        };
     }
 
     // A block of the depth is some whole runs, or a part of one.
@@ -176,7 +96,8 @@ pub(crate) unsafe fn write<T: Lane>(
             let depth = done..done + offsets.len() * run;
             let (is_first, is_last) = (done == 0, depth.end == left.depth());
             let panels = panels_of(right, left.rows, depth.clone(), strip.clone(), scratch);
-            let multiply = kernels.multiply[panels.kind].expect("only `f32` has narrow factors");
+            let multiply =
+                kernels.multiply[panels.kind].expect("only `f32` has narrow factors").tile;
             done = depth.end;
 
             // Rows are shared evenly, since a tile of one or two would wait for its own sums.
@@ -266,6 +187,29 @@ pub(crate) unsafe fn write<T: Lane>(
     }
 }
 
+impl Panels {
+    fn in_scratch<T: Lane>(packed: &[T], depth: usize) -> Self {
+        let stride = T::kernels().panel;
+        let between = depth * stride * size_of::<T>();
+        Self { kind: 0, first: packed.as_ptr().cast(), between, stride, next: 0, row_bytes: 0 }
+    }
+
+    /// Those of `block`, which kernel number `kind` can read in place.
+    fn of_block<T: Lane, S: Element>(
+        (block, kind): (Matrix<'_, S>, usize),
+        rows: usize,
+        scratch: &mut Scratch,
+    ) -> Self {
+        let (kernels, [stride, across]) = (T::kernels(), block.strides);
+        let is_near = rows <= FEW_ROWS || stride <= kernels.panel;
+        if !(across == 1 && block.sizes[1].is_multiple_of(kernels.lanes) && is_near) {
+            return Self::in_scratch(scratch.packed::<T, S>(block), block.sizes[0]);
+        }
+        let between = kernels.panel * size_of::<S>();
+        Self { kind, first: block.data.as_ptr().cast(), between, stride, next: 0, row_bytes: 0 }
+    }
+}
+
 fn panels_of<T: Lane>(
     right: &Right<'_, T>,
     rows: usize,
@@ -273,40 +217,26 @@ fn panels_of<T: Lane>(
     strip: Range<usize>,
     scratch: &mut Scratch,
 ) -> Panels {
-    let kernels = T::kernels();
-    let (width, size, count) = (kernels.panel, size_of::<T>(), depth.len());
-    let in_scratch = |packed: &[T]| Panels {
-        kind: 0,
-        first: packed.as_ptr().cast(),
-        between: count * width * size,
-        stride: width,
-        next: 0,
-        row_bytes: 0,
-    };
+    let (width, count) = (T::kernels().panel, depth.len());
+    let in_scratch = |packed: &[T]| Panels::in_scratch(packed, count);
     let numbers = strip.start / width..strip.end.div_ceil(width);
-    match *right {
-        Right::Plain(matrix) => {
-            let block = matrix.rows(depth).columns(strip.clone());
-            let is_near = rows <= FEW_ROWS || block.strides[0] <= width;
-            match block.strides[1] == 1 && strip.len().is_multiple_of(kernels.lanes) && is_near {
-                true => Panels {
-                    kind: 0,
-                    first: block.data.as_ptr().cast(),
-                    between: width * size,
-                    stride: block.strides[0],
-                    next: 0,
-                    row_bytes: 0,
-                },
-                false => in_scratch(scratch.packed(block)),
-            }
-        }
-        Right::Packed(Elements::BFloat16(narrow), full) if rows > 4 * ROWS => {
+    let (elements, full) = with_right!(
+        *right,
+        |it, kind| return Panels::of_block::<T, _>(
+            (it.rows(depth).columns(strip), kind),
+            rows,
+            scratch
+        ),
+        |elements, full| (elements, full)
+    );
+    match elements {
+        Elements::BFloat16(narrow) if rows > 4 * ROWS => {
             in_scratch(scratch.widened(narrow, full, numbers, depth))
         }
-        Right::Packed(Elements::Half(narrow), full) if rows > 4 * ROWS => {
+        Elements::Half(narrow) if rows > 4 * ROWS => {
             in_scratch(scratch.widened(narrow, full, numbers, depth))
         }
-        Right::Packed(elements, full) => {
+        _ => {
             let (kind, first, _, size) = elements.raw();
             let (between, above) = (full * width * size, depth.start * width * size);
             let next = if depth.end < full {
@@ -330,29 +260,28 @@ fn panels_of<T: Lane>(
 ///
 /// # Safety
 /// As [`write`].
-unsafe fn write_dots<T: Lane>(
+unsafe fn write_dots<T: Lane, S>(
     product: &Product<'_, T>,
-    turned: Matrix<'_, T>,
+    (turned, kind): (Matrix<'_, S>, usize),
     (rows, columns): (Range<usize>, Range<usize>),
     (out, stride): (*mut T, usize),
 ) {
-    let left = &product.left;
-    vectorized!({
-        for first in columns.clone().step_by(4) {
-            let others = [0, 1, 2, 3].map(
-                #[inline(always)]
-                |it| turned.row((first + it).min(columns.end - 1)),
-            );
-            for row in rows.clone() {
-                let sums = dots(&left.data[left.start(row)..][..left.run], others);
-                for (column, sum) in (first..columns.end).zip(sums) {
-                    let bias = product.bias.map_or(T::ZERO, |it| {
-                        it.data[row * it.strides[0] + column * it.strides[1]]
-                    });
-                    // SAFETY: the element is among the caller's.
-                    unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
-                }
+    let (left, next) = (&product.left, COLUMNS * turned.strides[0] * size_of::<S>());
+    let multiply = T::kernels().multiply[kind].expect("only `f32` has narrow factors").dots;
+    for first in columns.clone().step_by(COLUMNS) {
+        let others =
+            std::array::from_fn(|it| turned.row((first + it).min(columns.end - 1)).as_ptr().cast());
+        for row in rows.clone() {
+            let dots =
+                Dots { left: &left.data[left.start(row)..][..left.run], columns: others, next };
+            // SAFETY: `write` has checked that the factors have one depth, and `kind` is for `S`.
+            for (column, sum) in (first..columns.end).zip(unsafe { multiply(&dots) }) {
+                let bias = product
+                    .bias
+                    .map_or(T::ZERO, |it| it.data[row * it.strides[0] + column * it.strides[1]]);
+                // SAFETY: the element is among the caller's.
+                unsafe { out.add(row * stride + column).write(sum.plus(bias)) };
             }
         }
-    },);
+    }
 }

@@ -164,10 +164,37 @@ impl<T> Elements<'_, T> {
 pub enum Right<'a, T> {
     /// With any strides. It is packed a block at a time.
     Plain(Matrix<'a, T>),
+    /// Like `Plain`, for a product in `f32`. It is widened a block at a time.
+    BFloat16(Matrix<'a, bf16>),
+    /// Like `BFloat16`.
+    Half(Matrix<'a, f16>),
     /// `[panel, depth, column]`, with [`panel_width`] columns in each panel, and this depth. The
     /// last panel is filled up with anything.
     Packed(Elements<'a, T>, usize),
 }
+
+/// Evaluates `$plain` with the matrix of a [`Right`] and the number of the kernel that reads it, or
+/// else `$packed`.
+macro_rules! with_right {
+    ($right:expr, |$matrix:pat_param, $kind:pat_param| $plain:expr, |$elements:pat_param, $depth:pat_param| $packed:expr) => {
+        match $right {
+            Right::Plain($matrix) => {
+                let $kind = 0;
+                $plain
+            }
+            Right::BFloat16($matrix) => {
+                let $kind = 1;
+                $plain
+            }
+            Right::Half($matrix) => {
+                let $kind = 2;
+                $plain
+            }
+            Right::Packed($elements, $depth) => $packed,
+        }
+    };
+}
+pub(super) use with_right;
 
 /// How many columns a panel of [`Right::Packed`] has on this CPU.
 pub fn panel_width<T: Lane>() -> usize {
@@ -190,6 +217,15 @@ pub struct Product<'a, T> {
 }
 
 impl<'a, T> Product<'a, T> {
+    /// Whether each result is best taken as the sum along a row of each factor.
+    pub(super) fn is_by_dots(&self) -> bool {
+        let is_turned =
+            with_right!(&self.right, |it, _| it.strides[0] == 1 && it.sizes[0] > 1, |_, _| false);
+        is_turned
+            && self.left.rows <= super::ROWS
+            && matches!((self.left.offsets, &self.addend, self.activation), ([0], None, None))
+    }
+
     /// With nothing added or applied.
     pub fn of(left: Left<'a, T>, right: Right<'a, T>) -> Self {
         Self { left, right, bias: None, addend: None, activation: None }

@@ -1,13 +1,16 @@
 //! Matrix products. An element's sum has one order, whatever the number of threads.
 
 pub(crate) mod block;
+mod dots;
 mod factors;
 mod registers;
+mod scratch;
 mod tile;
 
-use block::{STRIP, Scratch};
+use block::STRIP;
 pub(crate) use factors::Places;
 pub use factors::{Elements, Left, Matrix, Product, Right, panel_width};
+pub(crate) use scratch::Scratch;
 pub(crate) use tile::{Kernels, ROWS};
 
 use crate::threads::{Disjoint, for_each_range, threads_for};
@@ -95,8 +98,10 @@ fn share<'a, T: Lane>(
         sizes,
         threads,
         panel_width::<T>(),
-        matches!(first.right, Right::Packed(..)),
+        matches!(first.right, Right::Packed(..)) || first.is_by_dots(),
     );
+    // Such tasks are tiny, and a longer one reads memory in longer runs.
+    let width = if first.is_by_dots() { width.max(64) } else { width };
     let (bands, strips) = (rows.div_ceil(height), columns.div_ceil(width));
     let tasks = count * bands * strips;
     let write = |out: Disjoint<'_, T>| {

@@ -4,6 +4,7 @@
 
 use c10_core::{bf16, f16};
 
+use super::dots::{self, COLUMNS, Dots};
 use super::tile::{Stored, Tile, multiply};
 use crate::Lane;
 use crate::number::Number;
@@ -92,6 +93,11 @@ pub(super) trait Register: Copy {
     unsafe fn enter<S: Stored<Self::Element>, const ROWS: usize, const ACROSS: usize>(
         tile: &Tile<'_, Self::Element>,
     );
+
+    /// [`dots::multiply`], in a function that has the instruction set.
+    unsafe fn enter_dots<S: Stored<Self::Element>>(
+        dots: &Dots<'_, Self::Element>,
+    ) -> [Self::Element; COLUMNS];
 }
 
 /// For any element and any CPU.
@@ -147,6 +153,11 @@ impl<T: Lane> Register for Portable<T> {
             run()
         }
     }
+
+    unsafe fn enter_dots<S: Stored<T>>(dots: &Dots<'_, T>) -> [T; COLUMNS] {
+        // SAFETY: the caller vouches for the columns.
+        unsafe { dots::multiply::<Self, S>(dots) }
+    }
 }
 
 /// Implements [`Register`] of `f32` from the bodies of its methods, which are intrinsics.
@@ -176,6 +187,13 @@ macro_rules! register {
                 // SAFETY: the caller vouches for the tile, and this function has the instruction
                 // set.
                 unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
+            }
+
+            #[target_feature(enable = $features)]
+            unsafe fn enter_dots<S: Stored<f32>>(dots: &Dots<'_, f32>) -> [f32; COLUMNS] {
+                // SAFETY: the caller vouches for the columns, and this function has the instruction
+                // set.
+                unsafe { dots::multiply::<Self, S>(dots) }
             }
         }
     };

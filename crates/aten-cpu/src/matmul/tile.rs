@@ -7,8 +7,10 @@
 
 use c10_core::{bf16, f16};
 
+use super::dots::{COLUMNS, Dots};
 use super::registers::{Portable, Register};
 use crate::Lane;
+use crate::number::Number;
 
 /// The most rows of a tile.
 pub(crate) const ROWS: usize = 6;
@@ -39,7 +41,7 @@ pub(crate) struct Tile<'a, T> {
 }
 
 /// What the right factor's elements are stored as.
-pub(super) trait Stored<T: Lane>: Copy {
+pub(super) trait Stored<T: Lane>: Number {
     /// # Safety
     /// As [`Register::load`].
     unsafe fn load<R: Register<Element = T>>(first: *const Self) -> R;
@@ -175,7 +177,18 @@ unsafe fn dispatch<R: Register, S: Stored<R::Element>>(tile: &Tile<'_, R::Elemen
     }
 }
 
-pub(crate) type Multiply<T> = unsafe fn(&Tile<'_, T>, usize);
+/// The kernels for one type of right factor.
+#[derive(Clone, Copy)]
+pub(crate) struct Multiply<T> {
+    pub tile: unsafe fn(&Tile<'_, T>, usize),
+    pub dots: unsafe fn(&Dots<'_, T>) -> [T; COLUMNS],
+}
+
+impl<T: Lane> Multiply<T> {
+    fn of<R: Register<Element = T>, S: Stored<T>>() -> Option<Self> {
+        Some(Self { tile: dispatch::<R, S>, dots: R::enter_dots::<S> })
+    }
+}
 
 /// The kernels of one instruction set.
 #[derive(Clone, Copy)]
@@ -192,7 +205,7 @@ impl<T: Lane> Kernels<T> {
         Self {
             lanes: R::LANES,
             panel: R::LANES * R::ACROSS,
-            multiply: [Some(dispatch::<R, T>), None, None],
+            multiply: [Multiply::of::<R, T>(), None, None],
         }
     }
 
@@ -205,9 +218,9 @@ impl Kernels<f32> {
     fn with_narrow<R: Register<Element = f32>>() -> Self {
         Self {
             multiply: [
-                Some(dispatch::<R, f32>),
-                Some(dispatch::<R, bf16>),
-                Some(dispatch::<R, f16>),
+                Multiply::of::<R, f32>(),
+                Multiply::of::<R, bf16>(),
+                Multiply::of::<R, f16>(),
             ],
             ..Self::of::<R>()
         }

@@ -22,6 +22,8 @@ pub struct Port {
     name: String,
     dtype: ScalarType,
     sizes: Vec<Expression<String>>,
+    /// For each dimension of an input, the largest size that the program's ranges allow.
+    largest: Vec<Option<i64>>,
     /// If the program has a number here, its expression, as far as that is known.
     number: Option<Option<Expression<String>>>,
 }
@@ -56,7 +58,13 @@ impl Port {
         let (name, own) = (name.to_owned(), given.name().unwrap_or(""));
         if let Some(meta) = graph.tensor_values.get(own) {
             let sizes = meta.sizes.iter().map(size).collect::<Result<_>>()?;
-            return Ok(Some(Self { name, dtype: schema::dtype(meta.dtype)?, sizes, number: None }));
+            return Ok(Some(Self {
+                name,
+                dtype: schema::dtype(meta.dtype)?,
+                sizes,
+                largest: Vec::new(),
+                number: None,
+            }));
         }
         let number = graph.sym_int_values.get(own).map(size).transpose()?;
         let dtype = match crate::lowering::constant(given) {
@@ -65,7 +73,7 @@ impl Port {
             None if given.name().is_some() => ScalarType::Double,
             _ => return Ok(None),
         };
-        Ok(Some(Self { name, dtype, sizes: Vec::new(), number: Some(number) }))
+        Ok(Some(Self { name, dtype, sizes: Vec::new(), largest: Vec::new(), number: Some(number) }))
     }
 
     /// An input's name in the program, or an output's number.
@@ -81,6 +89,11 @@ impl Port {
     /// The size of each dimension, or `None` where that may vary.
     pub fn sizes(&self) -> Vec<Option<i64>> {
         self.sizes.iter().map(|it| whole(it.evaluate(|_| None))).collect()
+    }
+
+    /// The largest size that an input may have in dimension `dim`, if the program sets one.
+    pub fn max_size(&self, dim: usize) -> Option<i64> {
+        *self.largest.get(dim)?
     }
 
     fn shown_sizes(&self) -> String {
@@ -148,8 +161,15 @@ impl Signature {
                 range.max_val.map_or(i64::MAX, clamped),
             ]
         };
-        let ranges =
+        let ranges: HashMap<_, _> =
             model.range_constraints.iter().map(|(name, it)| (name.clone(), range(it))).collect();
+        // PyTorch lets an input's size only grow with its symbol.
+        let most = |name: &String| ranges.get(name).map(|it| it[1]).filter(|&it| it < i64::MAX);
+        for port in &mut inputs {
+            let largest =
+                port.sizes.iter().map(|it| whole(it.evaluate(|it| most(it).map(Scalar::Int))));
+            port.largest = largest.collect();
+        }
         let places =
             inputs.iter().enumerate().map(|(place, it)| (it.name.clone(), place)).collect();
         Ok(Self {

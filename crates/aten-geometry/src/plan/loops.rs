@@ -114,9 +114,25 @@ impl Rows<'_> {
         &self.positions
     }
 
+    /// How many rows, from this one on, are a step of the second loop apart.
+    #[inline]
+    pub fn evenly_spaced(&self) -> i64 {
+        self.outer.first().map_or(1, |it| it.size - self.steps[0])
+    }
+
+    /// Moves on by `count` rows, which are [evenly spaced](Self::evenly_spaced).
+    #[inline]
+    pub fn step_by(&mut self, count: i64) {
+        if let Some(it) = self.outer.first().filter(|_| count > 1) {
+            self.steps[0] += count - 1;
+            self.advance(it, count - 1);
+        }
+        self.step();
+    }
+
     /// Moves to the next row. After the last comes the first.
     #[inline]
-    pub fn step(&mut self) {
+    fn step(&mut self) {
         for (level, it) in self.outer.iter().enumerate() {
             self.steps[level] += 1;
             if self.steps[level] < it.size {

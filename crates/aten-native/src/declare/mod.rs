@@ -77,11 +77,12 @@ impl Declaration {
         (form, name): (Form, &'static str),
         given: [Value<'_>; N],
     ) -> Result<R> {
-        let returned = match (form == Form::Functional).then(|| self.by_shortcut(&given)).flatten()
+        if form == Form::Functional
+            && let Some(result) = self.by_shortcut(&given)
         {
-            Some(result) => result.and_then(|it| R::from_returned(Returned::Tensor(it))),
-            None => self.call_boxed(form, &given).and_then(R::from_returned),
-        };
+            return R::from_returned(Returned::Tensor(result));
+        }
+        let returned = self.call_boxed(form, &given).and_then(R::from_returned);
         returned.map_err(|error| error.in_operation(name))
     }
 

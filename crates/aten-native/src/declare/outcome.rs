@@ -42,6 +42,7 @@ macro_rules! results {
 
         impl FromReturned for $type {
             #[allow(unreachable_patterns, reason = "an in-place method drops its result")]
+            #[inline(always)]
             fn from_returned(returned: Returned) -> Result<Self> {
                 match returned {
                     $pattern $(if $test)? => $unboxed,

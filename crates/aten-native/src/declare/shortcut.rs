@@ -2,7 +2,7 @@
 
 use aten_cpu::Function;
 use c10_core::dispatch::Value;
-use c10_core::{Device, Result, ScalarType, TensorImpl};
+use c10_core::{Device, ScalarType, TensorImpl};
 
 use super::{Declaration, Form, Overload};
 use crate::Tensor;
@@ -35,11 +35,11 @@ impl Shortcut {
 
 impl Declaration {
     /// The result of the functional form, if it can be had the short way.
-    #[inline]
+    #[inline(always)]
     pub(super) fn by_shortcut<const N: usize>(
         &'static self,
         given: &[Value<'_>; N],
-    ) -> Option<Result<TensorImpl>> {
+    ) -> Option<TensorImpl> {
         if !(self.is_pointwise && matches!(N, 1 | 2)) {
             return None;
         }
@@ -47,16 +47,16 @@ impl Declaration {
             return None;
         };
         let tensors: [_; N] = std::array::from_fn(|it| if it == 0 { *first } else { *last });
-        let (layout, keys) = (small::common_layout(&tensors)?, first.keys() | last.keys());
+        let (len, keys) = (small::common_len(&tensors)?, first.keys() | last.keys());
         let known = self.shortcuts[N - 1].get_or_init(|| {
             // No mode may see, or change, the tensors that it learns from.
             let _unseen = c10_core::modes::exclude(c10_core::DispatchKeySet::PYTHON);
             Box::new(Shortcut::learn(self, N))
         });
         let Shortcut { overload, function } = known.as_ref()?;
-        overload
-            .operator()
-            .goes_to_dense_default(keys)
-            .then(|| small::run(*function, tensors, layout))
+        if !overload.operator().goes_to_dense_default(keys) {
+            return None;
+        }
+        small::run(*function, tensors, len)
     }
 }

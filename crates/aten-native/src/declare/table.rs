@@ -129,12 +129,19 @@ macro_rules! function {
             )
         }
     };
-    ($place:ident $name:ident [$($doc:expr),*] $names:literal
+    (associated $name:ident $docs:tt $names:literal ($a:ident: Tensors $($rest:tt)*) $returns:ident) => {
+        $crate::declare::function!(@free [Depth] $name $docs $names ($a: List $($rest)*) $returns);
+    };
+    (associated $name:ident $docs:tt $names:literal ($a:ident: Text, $b:ident: Tensors) $returns:ident) => {
+        $crate::declare::function!(@free [Depth] $name $docs $names ($a: Text, $b: List) $returns);
+    };
+    ($place:ident $($rest:tt)+) => { $crate::declare::function!(@free [] $($rest)+); };
+    (@free [$($generic:ident)?] $name:ident [$($doc:expr),*] $names:literal
         ($($a:ident: $kind:ident $(<$inner:ident>)?),*) $returns:ident
     ) => {
         $(#[doc = $doc])*
         #[allow(clippy::too_many_arguments, clippy::missing_errors_doc, reason = "PyTorch's")]
-        pub fn $name(
+        pub fn $name<$($generic)?>(
             $($a: $crate::declare::kind!($kind $($inner)?, in_public)),*
         ) -> $crate::Result<$crate::declare::returned!($returns)> {
             DECLARATIONS[const { $crate::declare::position(NAMES, $names) }].call(
@@ -153,6 +160,8 @@ macro_rules! kind {
     (Tensors, in_kernel $a:lifetime) => { &$a [$crate::Tensor] };
     (Tensors, in_public) => { &[$crate::Tensor] };
     (Tensors, boxed $x:ident) => { $crate::dispatch::Value::Tensors($crate::Tensor::as_impls($x)) };
+    (List, in_public) => { &(impl $crate::TensorList<Depth> + ?Sized) };
+    (List, boxed $x:ident) => { $crate::dispatch::Value::Tensors($crate::Tensor::as_impls(&$crate::tensor::listed($x))) };
     (Indices, in_kernel $a:lifetime) => { Vec<Option<$crate::Tensor>> };
     (Indices, in_public) => { &[Option<&$crate::Tensor>] };
     (Indices, boxed $x:ident) => {

@@ -63,7 +63,9 @@ impl Engine for Cuda {
             // SAFETY: the leases check the regions, in which the caller promises that the plan
             // stays.
             _ => unsafe {
-                let leases = OperatorLeases::acquire(&[dst.to_write(), src.to_read()])?;
+                // A source that is expanded crosses the link with its gaps.
+                let read = src.region.clone().with_gaps().shared();
+                let leases = OperatorLeases::acquire(&[dst.to_write(), read])?;
                 return leased::copy(plan, leases, dst.parts(), src.parts());
             },
         };

@@ -6,14 +6,14 @@ use std::mem::MaybeUninit;
 use aten_cpu::Fresh;
 use bytemuck::Pod;
 use c10_core::{
-    Device, DispatchKeySet, Element, MemoryFormat, OperatorLeases, Result, ScalarType, Strided,
-    TensorImpl,
+    Device, DispatchKeySet, Element, ErrorKind, Footprint, MemoryFormat, OperatorLeases, Result,
+    ScalarType, Strided, TensorImpl,
 };
 use smallvec::SmallVec;
 
 use super::device_of_all;
 use crate::Tensor;
-use crate::access::operand;
+use crate::access::{Operand, dtype_of};
 use crate::engine::{self, allocate, produce};
 use crate::kernels::transfer;
 
@@ -136,6 +136,13 @@ pub(crate) fn compute<U: Element + Pod>(
     unsafe { run(sources, (sizes, dtype), U::DTYPE, &mut fill) }?.try_into()
 }
 
+fn without_gaps(tensor: &TensorImpl) -> Result<Cow<'_, TensorImpl>> {
+    if !tensor.strided()?.has_gaps() {
+        return Ok(Cow::Borrowed(tensor));
+    }
+    transfer::packed_copy(tensor, dtype_of(tensor)?, Device::CPU).map(Cow::Owned)
+}
+
 /// # Safety
 /// If `fill` succeeds, it has written each element of `lane` that it was given.
 unsafe fn run(
@@ -151,15 +158,15 @@ unsafe fn run(
     }
     let staged = sources.iter().map(|it| it.tensor.map(|tensor| it.on_host(tensor)).transpose());
     let staged: SmallVec<[_; 4]> = staged.collect::<Result<_>>()?;
-    let write = |to: crate::access::Operand<'_>, layout: &Strided| {
+    let mut write_from = |staged: &[Option<Cow<'_, TensorImpl>>], to: &Operand<'_>, len: usize| {
         let mut accesses: SmallVec<[_; 5]> = smallvec::smallvec![to.to_write()];
         for tensor in staged.iter().flatten() {
-            accesses.push(operand(tensor)?.to_read());
+            accesses.push(tensor.region()?.shared());
         }
         // SAFETY: the kernels of `aten_cpu` take no lease and run no code of the user's.
         let leases = unsafe { OperatorLeases::acquire(&accesses) }?;
         let mut slices = Slices(SmallVec::new());
-        for tensor in &staged {
+        for tensor in staged {
             let Some(tensor) = tensor else {
                 slices.0.push((&[], None));
                 continue;
@@ -183,7 +190,18 @@ unsafe fn run(
             Misaligned,
             "the allocator's memory is not aligned"
         );
-        fill(&slices, first, layout.numel() as usize)
+        fill(&slices, first, len)
+    };
+    let write = |to: Operand<'_>, layout: &Strided| {
+        let len = layout.numel() as usize;
+        match write_from(&staged, &to, len) {
+            // A slice has an operand's gaps too, and a guard may hold just those.
+            Err(error) if error.kind() == ErrorKind::Busy => {
+                let packed = staged.iter().map(|it| it.as_deref().map(without_gaps).transpose());
+                write_from(&packed.collect::<Result<Vec<_>>>()?, &to, len)
+            }
+            outcome => outcome,
+        }
     };
     // SAFETY: the caller promises that `fill` writes every element of the row-major layout.
     let result = unsafe { produce(engine::on(Device::CPU), (layout, lane, Device::CPU), write) }?;

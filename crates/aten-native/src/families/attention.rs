@@ -6,7 +6,7 @@ use aten_geometry::pointwise::broadcast_sizes;
 use c10_core::{Result, ScalarType, ensure};
 
 use super::common::{check_float, check_least_rank, check_same_dtype, sizes_with, wide};
-use super::products::matrix_in;
+use super::products::matrix_of;
 use super::random::dropout;
 use crate::Tensor;
 use crate::declare::operators;
@@ -152,7 +152,7 @@ impl Attention {
             compute(&sources, (&result, query.dtype()), |src, out| {
                 let of = |source: usize, index: usize, sizes: [usize; 2]| {
                     let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
-                    Some(matrix_in(src.get::<T>(source), src.layout(source)?, place, sizes))
+                    matrix_of::<T>(src, source, place, sizes)
                 };
                 let (scale, heads) =
                     (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));

@@ -152,3 +152,15 @@ pub(super) fn each<T: Copy>(values: &[T], count: usize, name: &str) -> Result<Ve
 pub(super) fn is_any(mask: &Tensor) -> Result<bool> {
     Ok(!mask.device().is_meta() && mask.any(..)?.item()?)
 }
+
+/// The dimensions of `x`, from the outermost in memory.
+pub(super) fn memory_order(x: &Tensor) -> Result<Vec<i64>> {
+    let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
+    order.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
+    Ok(order)
+}
+
+/// Undoes `permute(order)`.
+pub(super) fn in_order_of_dims(x: &Tensor, order: &[i64]) -> Result<Tensor> {
+    x.movedim((0..x.dim()).collect::<Vec<_>>(), order)
+}

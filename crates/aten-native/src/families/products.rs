@@ -1,15 +1,17 @@
 //! Products of matrices and vectors.
 
+use aten_cpu::Lane;
 use aten_cpu::matmul::{self, Left, Matrix, Product, Right};
 use aten_geometry::view::broadcast_sizes;
-use c10_core::{Int, MemoryFormat, Result, Scalar, ScalarType, Strided, SymInt, bail, ensure};
+use bytemuck::Pod;
+use c10_core::{Element, Int, MemoryFormat, Result, Scalar, ScalarType, SymInt, bail, ensure};
 
 use super::common::{
     as_tensor, check_rank, check_same_dtype, is_number, product, sizes_of, with_rank,
 };
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, in_rows, strided, with_lane};
+use crate::execute::{Slices, compute, in_rows, strided, with_lane};
 
 operators! {
     //! # Products
@@ -21,7 +23,7 @@ operators! {
     //! # use aten_native::Tensor;
     //! let a = Tensor::from_vec(vec![1f32, 2., 3., 4.], [2, 2])?;
     //! assert_eq!(a.matmul(&a)?.to_vec::<f32>()?, [7., 10., 15., 22.]);
-    //! assert_eq!(Tensor::einsum("ij,ji", &[a.clone(), a])?.item::<f32>()?, 29.);
+    //! assert_eq!(Tensor::einsum("ij,ji", &[&a, &a])?.item::<f32>()?, 29.);
     //! # Ok::<(), aten_native::Error>(())
     //! ```
 
@@ -201,46 +203,53 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
     let a = if is_tall { a.flatten(0, -2)? } else { a.clone() };
     let batch = if is_tall { &[] } else { &sizes[..sizes.len() - 2] };
     let [rows, depth, columns] = [a.size(-2)?, a.size(-1)?, b.size(-1)?].map(|it| it as usize);
-    with_lane!(any, a.dtype(), |T| {
-        compute(
-            &[in_rows::<T>(&a), strided::<T>(b), in_rows::<T>(bias)],
-            (&sizes, a.dtype()),
-            |src, out| {
-                let of = |source: usize, index: usize, sizes: [usize; 2]| {
-                    Some(matrix_in(
-                        src.get::<T>(source),
-                        src.layout(source)?,
-                        (batch, index),
-                        sizes,
-                    ))
-                };
-                matmul::products(out, ([rows, columns], 1), |index| Product {
-                    bias: of(2, index, [rows, columns]),
-                    ..Product::of(
-                        Left::of(of(0, index, [rows, depth]).unwrap_or_default()),
-                        Right::Plain(of(1, index, [depth, columns]).unwrap_or_default()),
-                    )
-                });
-                Ok(())
-            },
-        )
+    let (factors, shape) = ([&a, b], (&sizes[..], batch, [rows, depth, columns]));
+    match a.dtype() {
+        // Widening all of a weight would take longer than a product with few rows.
+        ScalarType::BFloat16 => products::<f32, _>(factors, bias, shape, |it| Right::BFloat16(it)),
+        ScalarType::Half => products::<f32, _>(factors, bias, shape, |it| Right::Half(it)),
+        dtype => {
+            with_lane!(any, dtype, |T| products::<T, T>(factors, bias, shape, |it| Right::Plain(
+                it
+            )))
+        }
+    }
+}
+
+/// In `T`, with a right factor of `S`. The result has `sizes`.
+fn products<T: Lane, S: Element + Pod>(
+    [a, b]: [&Tensor; 2],
+    bias: Option<&Tensor>,
+    (sizes, batch, [rows, depth, columns]): (&[i64], &[i64], [usize; 3]),
+    right: for<'a> fn(Matrix<'a, S>) -> Right<'a, T>,
+) -> Result<Tensor> {
+    let sources = [in_rows::<T>(a), strided::<S>(b), in_rows::<T>(bias)];
+    compute(&sources, (sizes, a.dtype()), |src, out| {
+        matmul::products(out, ([rows, columns], 1), |index| {
+            let left = matrix_of(src, 0, (batch, index), [rows, depth]).unwrap_or_default();
+            let other = matrix_of(src, 1, (batch, index), [depth, columns]).unwrap_or_default();
+            let bias = matrix_of(src, 2, (batch, index), [rows, columns]);
+            Product { bias, ..Product::of(Left::of(left), right(other)) }
+        });
+        Ok(())
     })
 }
 
-/// Matrix number `index` of `data`, if that is broadcast to `batch` and then `sizes`.
-pub(super) fn matrix_in<'a, T>(
-    data: &'a [T],
-    layout: &Strided,
+/// Matrix number `index` of a source that is present, if that is broadcast to `batch` and `sizes`.
+pub(super) fn matrix_of<'a, T: Pod>(
+    src: &Slices<'a>,
+    source: usize,
     (batch, mut index): (&[i64], usize),
     sizes: [usize; 2],
-) -> Matrix<'a, T> {
+) -> Option<Matrix<'a, T>> {
+    let (data, layout) = (src.get::<T>(source), src.layout(source)?);
     let own = layout.sizes().iter().zip(layout.strides()).rev();
     let mut strides = own.map(|(&size, &stride)| if size == 1 { 0 } else { stride as usize });
     let (across, down, mut start) = (strides.next().unwrap_or(0), strides.next().unwrap_or(0), 0);
     for (&size, stride) in batch.iter().rev().zip(strides).filter(|_| !data.is_empty()) {
         (start, index) = (start + index % size as usize * stride, index / size as usize);
     }
-    Matrix::new(&data[start..], sizes, [down, across])
+    Some(Matrix::new(&data[start..], sizes, [down, across]))
 }
 
 fn contract(a: &Tensor, b: &Tensor, own_dims: &[i64], other_dims: &[i64]) -> Result<Tensor> {

@@ -4,10 +4,13 @@ use aten_geometry::plan::ReductionPlan;
 use c10_core::{Device, MemoryFormat, Result, ScalarType, ensure, list, wrap_dim};
 
 use super::common::{
-    axis, check_least_rank, check_rank, count_to, is_any, product, sizes_of, sizes_with, with_rank,
+    axis, check_least_rank, check_rank, count_to, in_order_of_dims, is_any, memory_order, product,
+    sizes_of, sizes_with, with_rank,
 };
 use crate::Tensor;
 use crate::declare::operators;
+use crate::kernels::transfer::has_same_positions;
+use aten_geometry::output::like;
 
 operators! {
     //! # Joining, repeating and reordering
@@ -99,14 +102,15 @@ operators! {
                 &Tensor::arange(x.size(dim)? - 1, -1, -1, ScalarType::Long, x.device())?,
             )
         };
+        // In the order of the memory, which the result keeps.
+        let (order, wanted) = (memory_order(x)?, like(x.as_impl().strided()?, MemoryFormat::Preserve)?);
         let mut dims =
-            (0..x.dim()).filter(|&dim| mask[dim as usize] && x.numel().is_ok_and(|it| it > 0));
-        let flipped = dims.try_fold(x.clone(), flip)?;
-        if x.is_contiguous() && !flipped.is_alias_of(x) {
-            Ok(flipped)
-        } else {
-            written(x.empty_like()?, &flipped)
+            (0..x.dim()).filter(|&dim| mask[order[dim as usize] as usize] && wanted.numel() > 0);
+        let flipped = in_order_of_dims(&dims.try_fold(x.permute(&order)?, flip)?, &order)?;
+        if flipped.is_alias_of(x) || !has_same_positions(flipped.as_impl().strided()?, &wanted) {
+            return written(x.empty_like()?, &flipped);
         }
+        flipped.as_strided(wanted.sizes(), wanted.strides(), 0)
     }
     /// Reverses dimension 1.
     "fliplr" method fliplr(x: Tensor) -> Tensor { x.flip([1]) }

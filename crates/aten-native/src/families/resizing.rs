@@ -1,10 +1,11 @@
 //! Interpolation to other sizes.
 
 use aten_cpu::pooling;
+use aten_cpu::resize::ByteTaps;
 use aten_geometry::resample::{Filter, Resize, Taps};
 use c10_core::{Result, ScalarType, bail, ensure, list};
 
-use super::common::{check_rank, sizes_with};
+use super::common::{check_rank, in_order_of_dims, memory_order, sizes_with};
 use super::reductions::around;
 use crate::Tensor;
 use crate::declare::operators;
@@ -92,8 +93,7 @@ pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
 
 /// It works in the order of the memory, which the result keeps.
 fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
-    let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);
-    order.sort_by_key(|&dim| std::cmp::Reverse(strides[dim as usize]));
+    let order = memory_order(x)?;
     let (ordered, place) =
         (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
     let (around, sizes) =
@@ -103,7 +103,7 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
             Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
         })
     })?;
-    result.movedim((0..x.dim()).collect::<Vec<_>>(), order)
+    in_order_of_dims(&result, &order)
 }
 
 fn by_either(
@@ -155,35 +155,39 @@ fn resize(
             (plane[dim] as usize, sizes[dim] as usize, factors.get(dim).copied().flatten());
         Resize { input, output, factor, align_corners, is_narrow }.taps(filter)
     }))?;
-    let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
     let result = match (picks, x.dtype()) {
-        (true, _) => from_last.try_fold(x.clone(), |x, (dim, taps)| {
-            let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-            x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
-        }),
-        (_, ScalarType::Byte) => {
-            from_last.try_fold(x.clone(), |x, (dim, taps)| bytes_along(&x, dim, taps))
+        (true, _) => {
+            (2..x.dim()).rev().zip(taps.iter().rev()).try_fold(x.clone(), |x, (dim, taps)| {
+                let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
+                x.index_select(
+                    dim,
+                    &Tensor::from_vec(places, [taps.len() as i64])?.to_device(x.device())?,
+                )
+            })
         }
+        (_, ScalarType::Byte) => weighted_bytes(x, &taps),
         _ => weighted(x, &taps)?.to_dtype(x.dtype()),
     }?;
     formatted_like(&result, x)
 }
 
-/// As PyTorch resizes bytes: with weights of 15 bits, and a rounding after each dimension.
-fn bytes_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
-    let merged = |taps: &Vec<(usize, f64)>| {
-        let runs = taps.chunk_by(|a, b| a.0 == b.0);
-        Ok(runs
-            .map(|run| (run[0].0, run.iter().map(|it| it.1).sum()))
-            .collect::<Vec<(usize, f64)>>())
-    };
-    let mut taps = list::collect(taps.iter().map(merged))?;
-    let largest = taps.iter().flatten().fold(0.0, |largest, it| it.1.max(largest));
-    let digits =
-        (0..22).find(|&digits| (0.5 + largest * f64::from(2 << digits)) >= 32768.0).unwrap_or(22);
-    let scale = f64::from(1 << digits);
-    taps.iter_mut().flatten().for_each(|it| it.1 = (it.1 * scale).round() / scale);
-    // Such sums have at most 24 digits if the weights are not tiny.
-    let exact = x.to_dtype(if digits <= 15 { ScalarType::Float } else { ScalarType::Double })?;
-    weighted_along(&exact, dim, &taps)?.add(0.5)?.clamp(0, 255)?.to_dtype(ScalarType::Byte)
+/// From the last dimension on. One that is near the inside is moved out, so that long rows are summed.
+fn weighted_bytes(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
+    let order = memory_order(x)?;
+    let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
+    from_last.try_fold(x.clone(), |x, (dim, taps)| {
+        let place = order.iter().position(|&it| it == dim).unwrap_or(0);
+        let mut order = order.clone();
+        if around(&x.permute(&order)?, place as i64)?[1] < 32 {
+            order.rotate_left(place);
+        }
+        let place = order.iter().position(|&it| it == dim).unwrap_or(0) as i64;
+        let (ordered, fixed) = (x.permute(&order)?, ByteTaps::new(taps)?);
+        let (around, sizes) =
+            (around(&ordered, place)?, sizes_with(&ordered, place, taps.len() as i64)?);
+        let result = compute(&[dense::<u8>(&ordered)], (&sizes, ScalarType::Byte), |src, out| {
+            Ok(fixed.apply(src.get(0), around, out))
+        })?;
+        in_order_of_dims(&result, &order)
+    })
 }

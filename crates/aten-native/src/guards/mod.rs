@@ -5,4 +5,5 @@ mod read;
 mod write;
 
 pub use read::StridedReadGuard;
+pub(crate) use read::lease_for;
 pub use write::StridedWriteGuard;

@@ -1,15 +1,18 @@
 //! The strided guard that reads.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use aten_geometry::view;
 use c10_core::{
-    Access, Element, Lease, MemoryFormat, Result, ScalarType, Strided, TensorImpl, ensure, layout,
+    Access, Element, Lease, MemoryFormat, Region, Result, ScalarType, Strided, TensorImpl, ensure,
+    layout,
 };
 
 use super::positions::Positions;
+use crate::access::operand;
 use crate::kernels::views::collect;
 
 /// Elements with any strides, which nobody can write while this lives.
@@ -32,20 +35,21 @@ pub struct StridedReadGuard<T> {
 
 // SAFETY: the guard stands for shared references to elements, which are plain data.
 unsafe impl<T: Element> Send for StridedReadGuard<T> {}
-// SAFETY: as above.
+// SAFETY: a shared guard gives only such references.
 unsafe impl<T: Element> Sync for StridedReadGuard<T> {}
 
 impl<T: Element> StridedReadGuard<T> {
     pub(crate) fn of(tensor: &TensorImpl) -> Result<Self> {
-        Self::lease(tensor.region()?.shared(), tensor.strided()?)
+        Self::lease(tensor, |it| it.shared())
     }
 
-    pub(super) fn lease(access: Access<'_>, layout: &Strided) -> Result<Self> {
-        Self::within(&Arc::new(Lease::on_host::<T>(access)?.0), layout.clone())
+    pub(super) fn lease(tensor: &TensorImpl, access: fn(Region<'_>) -> Access<'_>) -> Result<Self> {
+        let (region, layout) = (operand(tensor)?.region, tensor.strided()?);
+        Self::within(&lease_for::<T>(region, access, [Ok(layout)])?, layout.clone())
     }
 
     /// The guard for `layout`, which counts from the storage's start. The lease is one that
-    /// `Lease::on_host::<T>` gave, and no write guard on it has any of these elements.
+    /// [`lease_for`] gave for it, and no write guard on it has any of these elements.
     pub(crate) fn within(lease: &Arc<Lease>, layout: Strided) -> Result<Self> {
         let guard = Self::part(lease, layout)?;
         if T::DTYPE == ScalarType::Bool {
@@ -66,8 +70,7 @@ impl<T: Element> StridedReadGuard<T> {
     pub(super) fn part(lease: &Arc<Lease>, layout: Strided) -> Result<Self> {
         let mut first = NonNull::dangling();
         if layout.numel() > 0 {
-            let wanted =
-                c10_core::Region::spanning(lease.storage(), T::DTYPE.into(), &layout)?.bytes();
+            let wanted = Region::spanning(lease.storage(), T::DTYPE.into(), &layout)?.bytes();
             let held = lease.bytes();
             let is_held = held.start <= wanted.start && wanted.end <= held.end;
             ensure!(
@@ -80,22 +83,15 @@ impl<T: Element> StridedReadGuard<T> {
         Ok(Self { lease: lease.clone(), first, layout })
     }
 
-    /// The positions, without going over an expanded dimension again and again. Where they would
-    /// still repeat for very long, it is every position from the first to the last instead.
+    /// The positions, without going over an expanded dimension again and again.
     fn distinct_positions(&self) -> Result<impl Iterator<Item = usize> + use<T>> {
-        let (sizes, strides) = (self.sizes(), self.strides());
-        let sizes: Vec<_> = sizes
-            .iter()
-            .zip(strides)
-            .map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size })
-            .collect();
-        let (count, span) =
-            (layout::numel(&sizes)?, self.layout.storage_length()? - self.layout.offset());
-        // Such a layout overlaps itself, so its lease is shared and nobody writes the gaps.
-        if count > span.max(1 << 24) {
+        if repeats_for_long(&self.layout)? {
+            // Such a layout is leased with its gaps.
+            let span = self.layout.storage_length()? - self.layout.offset();
             return Ok(Positions::new(&[span], &[1], span as usize));
         }
-        Ok(Positions::new(&sizes, strides, count as usize))
+        let sizes = unexpanded_sizes(&self.layout);
+        Ok(Positions::new(&sizes, self.strides(), layout::numel(&sizes)? as usize))
     }
 
     /// The size of each dimension.
@@ -183,6 +179,31 @@ impl<T: Element> StridedReadGuard<T> {
         )
     }
 
+    /// The same elements, with two dimensions swapped.
+    ///
+    /// # Errors
+    /// A dimension is out of range. The guard is dropped then.
+    pub fn transpose(self, dim0: i64, dim1: i64) -> Result<Self> {
+        self.viewed("transpose", |layout| view::transpose(layout, dim0, dim1))
+    }
+
+    /// The same elements, with the dimensions in this order.
+    ///
+    /// # Errors
+    /// `dims` does not name each dimension once. The guard is dropped then.
+    pub fn permute(self, dims: impl AsRef<[i64]>) -> Result<Self> {
+        self.viewed("permute", |layout| view::permute(layout, dims.as_ref()))
+    }
+
+    /// `reorder` gives a layout of the same elements, each once.
+    fn viewed(
+        self,
+        name: &'static str,
+        reorder: impl FnOnce(&Strided) -> Result<Strided>,
+    ) -> Result<Self> {
+        Ok(Self { layout: reorder(&self.layout).map_err(|it| it.in_operation(name))?, ..self })
+    }
+
     /// `pieces` take only indices of this guard, which the caller gives up.
     pub(super) fn parts<G>(
         &self,
@@ -242,6 +263,31 @@ impl<T: Element> StridedReadGuard<T> {
         is_contiguous
             .then(|| NonNull::slice_from_raw_parts(self.first, self.layout.numel() as usize))
     }
+}
+
+fn unexpanded_sizes(layout: &Strided) -> Vec<i64> {
+    let dims = layout.sizes().iter().zip(layout.strides());
+    dims.map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size }).collect()
+}
+
+/// Whether it overlaps itself so much that checking its whole span is far quicker.
+fn repeats_for_long(layout: &Strided) -> Result<bool> {
+    let span = layout.storage_length()? - layout.offset();
+    Ok(layout::numel(&unexpanded_sizes(layout))? > span.max(1 << 24))
+}
+
+/// The lease for guards on `layouts`, which are those of `region`.
+pub(crate) fn lease_for<T: Element>(
+    region: Region<'_>,
+    access: fn(Region<'_>) -> Access<'_>,
+    layouts: impl IntoIterator<Item = Result<impl Borrow<Strided>>>,
+) -> Result<Arc<Lease>> {
+    let mut checks_gaps = false;
+    for layout in layouts.into_iter().take_while(|_| T::DTYPE == ScalarType::Bool) {
+        checks_gaps |= repeats_for_long(layout?.borrow())?;
+    }
+    let region = if checks_gaps { region.with_gaps() } else { region };
+    Ok(Arc::new(Lease::on_host::<T>(access(region))?.0))
 }
 
 impl<T> fmt::Debug for StridedReadGuard<T> {

@@ -1,20 +1,27 @@
 //! The strided guard that writes, and splits into parts for threads.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
+use aten_cpu::copy::check_cast;
+use aten_cpu::copy::raw::{self, Dst, Src};
 use aten_geometry::overlap::check_writable;
+use aten_geometry::plan::CopyPlan;
 use aten_geometry::view;
-use c10_core::{Element, Result, Strided, TensorImpl};
+use c10_core::{Device, Element, OperatorLeases, Result, ScalarType, Strided, TensorImpl};
 
 use super::StridedReadGuard;
+use crate::access::{dtype_of, home_of, operand};
+use crate::kernels::lazy;
+use crate::kernels::transfer::{broadcast, packed_copy};
 
 /// Elements with any strides, which nobody else can touch while this lives.
 /// [`Tensor::write_strided`](crate::Tensor::write_strided) makes one.
 ///
-/// It splits into disjoint parts, which is how threads write interleaved heads or columns. The
-/// lease ends when the last part is dropped.
+/// It splits into disjoint parts for threads, which can be transposed and copied into. The lease
+/// ends when the last part is dropped.
 ///
 /// ```
 /// use aten_native::{Device, ScalarType, Tensor};
@@ -45,9 +52,8 @@ pub struct StridedWriteGuard<T> {
 
 impl<T: Element> StridedWriteGuard<T> {
     pub(crate) fn of(tensor: &TensorImpl) -> Result<Self> {
-        let (region, layout) = (tensor.region()?, tensor.strided()?);
-        check_writable(layout)?;
-        let elements = StridedReadGuard::lease(region.exclusive(), layout)?;
+        tensor.region().and_then(|_| check_writable(tensor.strided()?))?;
+        let elements = StridedReadGuard::lease(tensor, |it| it.exclusive())?;
         tensor.bump_version()?;
         // SAFETY: the lease is exclusive and new, and the layout does not overlap itself.
         Ok(unsafe { Self::assume_exclusive(elements) })
@@ -127,6 +133,78 @@ impl<T: Element> StridedWriteGuard<T> {
             "split_with_sizes",
             view::split_with_sizes(&self.elements.layout, sizes.as_ref(), dim),
         )
+    }
+
+    /// The same elements, with two dimensions swapped.
+    ///
+    /// # Errors
+    /// A dimension is out of range. The guard is dropped then.
+    pub fn transpose(self, dim0: i64, dim1: i64) -> Result<Self> {
+        Ok(Self { elements: self.elements.transpose(dim0, dim1)?, ..self })
+    }
+
+    /// The same elements, with the dimensions in this order.
+    ///
+    /// # Errors
+    /// `dims` does not name each dimension once. The guard is dropped then.
+    pub fn permute(self, dims: impl AsRef<[i64]>) -> Result<Self> {
+        Ok(Self { elements: self.elements.permute(dims)?, ..self })
+    }
+
+    /// Overwrites the elements with those of `src`, which is broadcast and cast as by
+    /// [`Tensor::copy_`](crate::Tensor::copy_).
+    ///
+    /// # Errors
+    /// The sizes do not broadcast, the dtype cannot be cast, or a write guard holds some of `src`.
+    pub fn copy_(&mut self, src: &impl AsRef<TensorImpl>) -> Result<()> {
+        self.copy_tensor(src.as_ref()).map_err(|error| error.in_operation("copy_"))
+    }
+
+    fn copy_tensor(&mut self, src: &TensorImpl) -> Result<()> {
+        let src = match home_of(src)?.is_cpu() {
+            true => lazy::resolved(src)?,
+            false => Cow::Owned(packed_copy(src, dtype_of(src)?, Device::CPU)?),
+        };
+        let from = operand(&src)?;
+        let plan = self.plan_from(src.strided()?)?;
+        check_cast(T::DTYPE, from.dtype)?;
+        // A cast from bytes turns any true one into a valid `bool`.
+        let stored = if from.dtype == ScalarType::Bool && T::DTYPE == ScalarType::Bool {
+            ScalarType::Byte
+        } else {
+            from.dtype
+        };
+        // SAFETY: a copy takes no lease. The source's lease has checked its elements, and would
+        // have been refused if one were this guard's.
+        unsafe {
+            let leases = OperatorLeases::acquire(&[from.to_read()])?;
+            raw::copy(
+                &plan,
+                self.destination(),
+                Src::new(leases.base(from.region.storage()), stored),
+            );
+        }
+        Ok(())
+    }
+
+    /// Overwrites the elements with those of another guard, which are broadcast and cast.
+    ///
+    /// # Errors
+    /// The sizes do not broadcast, or the dtype cannot be cast.
+    pub fn copy_from<S: Element>(&mut self, src: &StridedReadGuard<S>) -> Result<()> {
+        let plan = check_cast(T::DTYPE, S::DTYPE).and_then(|()| self.plan_from(&src.layout));
+        let plan = plan.map_err(|error| error.in_operation("copy_from"))?;
+        // SAFETY: each guard has the elements of its layout, and this one shares none.
+        unsafe { raw::copy(&plan, self.destination(), Src::new(src.lease.base(), S::DTYPE)) };
+        Ok(())
+    }
+
+    fn plan_from(&self, src: &Strided) -> Result<CopyPlan> {
+        CopyPlan::new(&self.elements.layout, &broadcast(src, self.sizes())?)
+    }
+
+    fn destination(&mut self) -> Dst {
+        Dst::new(self.elements.lease.base(), T::DTYPE)
     }
 
     /// `pieces` take each index of this guard at most once, and the caller gives the guard up.

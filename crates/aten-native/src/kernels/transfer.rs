@@ -62,7 +62,7 @@ pub(crate) fn broadcast<I: Int>(src: &Strided<I>, sizes: &[I]) -> Result<Strided
 }
 
 /// Whether two layouts of the same sizes give each index the same position.
-fn has_same_positions(a: &Strided, b: &Strided) -> bool {
+pub(crate) fn has_same_positions(a: &Strided, b: &Strided) -> bool {
     let mut axes = a.sizes().iter().zip(a.strides().iter().zip(b.strides()));
     a.offset() == b.offset() && axes.all(|(&size, (own, other))| size == 1 || own == other)
 }

@@ -49,8 +49,11 @@ pub(crate) fn if_staged<'a>(
 fn stored(tensor: &TensorImpl) -> Option<Region<'_>> {
     let storage = tensor.storage().ok().filter(|storage| !storage.device().is_meta())?;
     let region = match NestedTensorImpl::layout_of(tensor) {
-        Some(layout) => Region::new(storage, tensor.dtype(), layout.span()),
-        None => Region::spanning(storage, tensor.dtype(), tensor.plain_strided()?),
+        Some(layout) => Region::new(storage, tensor.dtype(), layout.span()).ok()?.only(layout),
+        None => {
+            let layout = tensor.plain_strided()?;
+            Region::spanning(storage, tensor.dtype(), layout).ok()?.only(layout)
+        }
     };
-    region.ok().filter(|_| !tensor.is_zero_tensor())
+    (!tensor.is_zero_tensor()).then_some(region)
 }

@@ -1,12 +1,9 @@
 //! Guards on the components of a nested tensor, which share one lease.
 
-use std::sync::Arc;
-
-use aten_nested::NestedLayout;
-use c10_core::{Access, Element, Lease, Result, TensorImpl};
+use c10_core::{Access, Element, Region, Result, TensorImpl};
 
 use super::Tensor;
-use crate::guards::{StridedReadGuard, StridedWriteGuard};
+use crate::guards::{StridedReadGuard, StridedWriteGuard, lease_for};
 use crate::kernels::nested::{check_writable, layout_of, operand};
 use crate::kernels::views::collect;
 
@@ -47,25 +44,29 @@ impl Tensor {
 }
 
 fn read<T: Element>(tensor: &TensorImpl) -> Result<Vec<StridedReadGuard<T>>> {
-    guards(operand(tensor)?.to_read(), layout_of(tensor)?, Ok)
+    guards(tensor, |it| it.shared(), Ok)
 }
 
 fn write<T: Element>(tensor: &TensorImpl) -> Result<Vec<StridedWriteGuard<T>>> {
-    let layout = layout_of(tensor)?;
-    check_writable(layout)?;
-    let guards = guards(operand(tensor)?.to_write(), layout, |elements| {
-        // SAFETY: the lease is exclusive and new, and no two elements of the layout share a position.
-        Ok(unsafe { StridedWriteGuard::assume_exclusive(elements) })
-    })?;
+    check_writable(layout_of(tensor)?)?;
+    let guards = guards(
+        tensor,
+        |it| it.exclusive(),
+        |elements| {
+            // SAFETY: the lease is exclusive and new, and no two elements of the layout share a position.
+            Ok(unsafe { StridedWriteGuard::assume_exclusive(elements) })
+        },
+    )?;
     tensor.bump_version()?;
     Ok(guards)
 }
 
 fn guards<T: Element, G>(
-    access: Access<'_>,
-    layout: &NestedLayout,
+    tensor: &TensorImpl,
+    access: fn(Region<'_>) -> Access<'_>,
     finish: impl Fn(StridedReadGuard<T>) -> Result<G>,
 ) -> Result<Vec<G>> {
-    let lease = Arc::new(Lease::on_host::<T>(access)?.0);
+    let (region, layout) = (operand(tensor)?.region, layout_of(tensor)?);
+    let lease = lease_for::<T>(region, access, layout.components())?;
     collect(layout.components(), |component| finish(StridedReadGuard::within(&lease, component)?))
 }

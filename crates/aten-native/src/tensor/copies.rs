@@ -2,7 +2,7 @@
 
 use c10_core::{Device, MemoryFormat, Result, Scalar, ScalarType};
 
-use super::Tensor;
+use super::{Tensor, TensorList, listed};
 use crate::ops;
 
 /// # Copies and casts
@@ -121,7 +121,8 @@ impl Tensor {
     /// # Errors
     /// There are none, their other sizes or their devices differ, or the dtypes do not promote.
     #[doc(alias = "concat")]
-    pub fn cat(tensors: &[Self], dim: i64) -> Result<Self> {
+    pub fn cat<Depth>(tensors: &(impl TensorList<Depth> + ?Sized), dim: i64) -> Result<Self> {
+        let tensors = &*listed(tensors);
         Self::wrap(ops::CAT.call((Self::as_impls(tensors), dim)))
     }
 
@@ -131,7 +132,8 @@ impl Tensor {
     /// # Errors
     /// Also if `self` has other sizes than the result, or elements that share memory.
     #[doc(alias = "cat_out")]
-    pub fn cat_(&self, tensors: &[Self], dim: i64) -> Result<()> {
+    pub fn cat_<Depth>(&self, tensors: &(impl TensorList<Depth> + ?Sized), dim: i64) -> Result<()> {
+        let tensors = &*listed(tensors);
         self.write_with(ops::CAT_.name(), |dst| ops::CAT_.call((dst, Self::as_impls(tensors), dim)))
     }
 
@@ -139,7 +141,8 @@ impl Tensor {
     ///
     /// # Errors
     /// There are none, their sizes or devices differ, or the dtypes do not promote.
-    pub fn stack(tensors: &[Self], dim: i64) -> Result<Self> {
+    pub fn stack<Depth>(tensors: &(impl TensorList<Depth> + ?Sized), dim: i64) -> Result<Self> {
+        let tensors = &*listed(tensors);
         Self::wrap(ops::STACK.call((Self::as_impls(tensors), dim)))
     }
 
@@ -148,7 +151,12 @@ impl Tensor {
     /// # Errors
     /// Also if `self` has other sizes than the result, or elements that share memory.
     #[doc(alias = "stack_out")]
-    pub fn stack_(&self, tensors: &[Self], dim: i64) -> Result<()> {
+    pub fn stack_<Depth>(
+        &self,
+        tensors: &(impl TensorList<Depth> + ?Sized),
+        dim: i64,
+    ) -> Result<()> {
+        let tensors = &*listed(tensors);
         self.write_with(ops::STACK_.name(), |dst| {
             ops::STACK_.call((dst, Self::as_impls(tensors), dim))
         })

@@ -15,10 +15,10 @@ use crate::ops;
 
 /// # Values and guards
 ///
-/// A guard lends you the memory of a tensor on the CPU, without a copy. It leases the range from
-/// the first element to the last. Until it is dropped, whatever conflicts with it fails at once
-/// with [`Busy`](crate::ErrorKind::Busy): any access for a write guard, and writes for a read
-/// guard.
+/// A guard lends you the memory of a tensor on the CPU, without a copy. It leases just the elements,
+/// so views that share none never conflict. Until it is dropped, whatever conflicts with it fails
+/// at once with [`Busy`](crate::ErrorKind::Busy): any access for a write guard, and writes for a
+/// read guard.
 impl Tensor {
     /// A copy of the elements in row-major order, from any layout and device. Those of a nested
     /// tensor come one component after another.

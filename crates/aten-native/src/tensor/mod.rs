@@ -8,6 +8,7 @@ mod data;
 mod display;
 mod factories;
 mod in_place;
+mod list;
 mod nested;
 mod padding;
 mod symint;
@@ -18,6 +19,8 @@ use c10_core::{
     VersionCounter, ensure, layout,
 };
 
+pub use self::list::TensorList;
+pub(crate) use self::list::listed;
 use crate::access::dtype_of;
 
 /// Keeps a call through the dispatcher out of the way of a method's inline path.
@@ -144,9 +147,24 @@ impl Tensor {
     /// # Errors
     /// The tensor is ragged or symbolic.
     #[inline]
-    #[doc(alias = "shape")]
     pub fn sizes(&self) -> Result<&[i64]> {
         self.0.sizes().map_err(|error| error.in_operation("sizes"))
+    }
+
+    /// The sizes as an array, to unpack.
+    ///
+    /// ```
+    /// let [rows, columns] = aten_native::Tensor::from_vec(vec![0u8; 6], [2, 3])?.shape()?;
+    /// assert_eq!((rows, columns), (2, 3));
+    /// # Ok::<(), aten_native::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The rank is not `N`, or the tensor is ragged or symbolic.
+    pub fn shape<const N: usize>(&self) -> Result<[i64; N]> {
+        let sizes = self.0.sizes().map_err(|error| error.in_operation("shape"))?;
+        ensure!(sizes.len() == N, Shape, "shape: the sizes are {sizes:?}, and not {N} numbers");
+        Ok(std::array::from_fn(|dim| sizes[dim]))
     }
 
     /// The size of one dimension.
@@ -192,6 +210,18 @@ impl Tensor {
     #[inline]
     pub fn numel(&self) -> Result<i64> {
         self.0.numel().map_err(|error| error.in_operation("numel"))
+    }
+
+    /// The bytes that the elements would take back to back. The storage may have more, or fewer.
+    ///
+    /// # Errors
+    /// The tensor is symbolic, or the count overflows.
+    pub fn nbytes(&self) -> Result<usize> {
+        let numel = self.0.numel().map_err(|error| error.in_operation("nbytes"))?;
+        match usize::try_from(numel).ok().and_then(|it| it.checked_mul(self.dtype().item_size())) {
+            Some(nbytes) => Ok(nbytes),
+            None => c10_core::bail!(Overflow, "nbytes: {numel} elements have too many bytes"),
+        }
     }
 
     /// Whether the elements lie back to back in row-major order. It is false if that depends on a

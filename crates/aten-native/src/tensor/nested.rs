@@ -3,7 +3,7 @@
 use aten_nested::{NestedLayout, NestedTensorImpl};
 use c10_core::{Device, Element, Result, ScalarType, TensorImpl, bail, ensure, list};
 
-use super::Tensor;
+use super::{Tensor, TensorList, listed};
 use crate::kernels::nested::{layout_of, views};
 use crate::ops;
 
@@ -36,7 +36,8 @@ impl Tensor {
     /// # Errors
     /// Their ranks or devices differ, or one cannot be cast.
     #[doc(alias = "nested_tensor", alias = "pack")]
-    pub fn nested(tensors: &[Self]) -> Result<Self> {
+    pub fn nested<Depth>(tensors: &(impl TensorList<Depth> + ?Sized)) -> Result<Self> {
+        let tensors = &*listed(tensors);
         let (dtype, device) = match tensors.first() {
             Some(first) => (first.dtype(), first.device()),
             None => (ScalarType::Float, Device::CPU),
@@ -49,7 +50,12 @@ impl Tensor {
     /// # Errors
     /// As [`nested`](Self::nested).
     #[doc(alias = "_nested_tensor_from_tensor_list")]
-    pub fn nested_with(tensors: &[Self], dtype: ScalarType, device: Device) -> Result<Self> {
+    pub fn nested_with<Depth>(
+        tensors: &(impl TensorList<Depth> + ?Sized),
+        dtype: ScalarType,
+        device: Device,
+    ) -> Result<Self> {
+        let tensors = &*listed(tensors);
         Self::wrap_as("nested_with", ops::PACK.call((Self::as_impls(tensors), dtype, device)))
     }
 
@@ -84,7 +90,8 @@ impl Tensor {
     /// # Errors
     /// As [`nested_from_buffer`](Self::nested_from_buffer); or, for a nested tensor, the sizes
     /// differ or its elements overlap.
-    pub fn pack_(&self, tensors: &[Self]) -> Result<Self> {
+    pub fn pack_<Depth>(&self, tensors: &(impl TensorList<Depth> + ?Sized)) -> Result<Self> {
+        let tensors = &*listed(tensors);
         let name = ops::PACK_.name();
         let batch = if self.is_nested() { Ok(self.clone()) } else { self.room_for(tensors) };
         let batch = batch.map_err(|error| error.in_operation(name))?;

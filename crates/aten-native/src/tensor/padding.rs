@@ -15,8 +15,7 @@ use crate::ops;
 /// use aten_native::{PadSide, Tensor};
 /// let prompts = [Tensor::from_slice(&[7i64], [1])?, Tensor::from_slice(&[4i64, 5, 6], [3])?];
 /// let batch = Tensor::nested(&prompts)?;
-/// let ids = batch.to_padded_with(0, PadSide::Left, None)?;
-/// let mask = batch.padding_mask(PadSide::Left, None)?;
+/// let (ids, mask) = batch.to_padded_and_mask(0, PadSide::Left, None)?;
 /// assert_eq!(ids.to_vec::<i64>()?, [0, 0, 7, 4, 5, 6]);
 /// assert_eq!(mask.to_vec::<bool>()?, [false, false, true, true, true, true]);
 /// assert!(Tensor::nested_from_mask(&ids, &mask, PadSide::Left)?.equal(&batch)?);
@@ -34,7 +33,7 @@ impl Tensor {
     }
 
     /// Like [`to_padded`](Self::to_padded), with a side, and with `sizes` that may enlarge any
-    /// dimension. Extra entries of dimension 0 always come last.
+    /// dimension. A size of -1 is as long as the longest. Extra entries of dimension 0 always come last.
     ///
     /// # Errors
     /// As [`to_padded`](Self::to_padded); or `sizes` do not hold every component.
@@ -50,6 +49,25 @@ impl Tensor {
             name,
             ops::TO_PADDED.call((tensor, padding.into(), side == PadSide::Left, sizes)),
         )
+    }
+
+    /// [`to_padded_with`](Self::to_padded_with), and its [`padding_mask`](Self::padding_mask) over
+    /// the first two dimensions.
+    ///
+    /// # Errors
+    /// As those two.
+    pub fn to_padded_and_mask(
+        &self,
+        padding: impl Into<Scalar>,
+        side: PadSide,
+        sizes: Option<&[i64]>,
+    ) -> Result<(Self, Self)> {
+        let both = self.to_padded_with(padding, side, sizes).and_then(|padded| {
+            let sizes = padded.sizes()?;
+            let mask = self.padding_mask(side, sizes.get(..2).or(Some(sizes)))?;
+            Ok((padded, mask))
+        });
+        both.map_err(|error| error.in_operation("to_padded_and_mask"))
     }
 
     /// Pads the nested `src` into this tensor, which may be larger than needed and have any

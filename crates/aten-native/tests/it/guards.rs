@@ -118,3 +118,84 @@ fn aligned_copies_only_what_a_guard_would_refuse() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn threads_write_interleaved_views_through_guards_and_operators() -> Result<()> {
+    let x = Tensor::zeros([64, 12, 8], ScalarType::Long, Device::CPU)?;
+    let all_hold = std::sync::Barrier::new(12);
+    std::thread::scope(|scope| {
+        for (number, piece) in (0..).zip(x.unbind(1).unwrap()) {
+            let all_hold = &all_hold;
+            scope.spawn(move || {
+                let guard = (number % 4 != 0).then(|| piece.write_strided::<i64>());
+                all_hold.wait();
+                match guard {
+                    Some(guard) => guard.unwrap().iter_mut().for_each(|it| *it = number),
+                    None => piece.add_(number).unwrap(),
+                }
+            });
+        }
+    });
+    assert!(x.equal(&counting([12, 1]).expand([64, 12, 8])?)?);
+    Ok(())
+}
+
+#[test]
+fn a_cache_is_appended_to_and_attended_over_beside_guards() -> Result<()> {
+    let cache = Tensor::ones([2, 8, 4], ScalarType::Float, Device::CPU)?;
+    let (past, next) = (cache.i((.., ..3))?, cache.i((.., 3))?);
+    let reader = past.read_strided::<f32>()?;
+    next.fill_(2)?;
+    assert_eq!(refusal(cache.i((.., 2))?.fill_(2)), ErrorKind::Busy);
+    drop(reader);
+
+    let _writer = next.write_strided::<f32>()?;
+    assert_eq!(values(&past.matmul(&past.mt()?)?), [4; 18]);
+    assert_eq!(values(&functional::scaled_dot_product_attention(&past, &past, &past)?), [1; 24]);
+    assert_eq!(values(&past.sum(..)?), [24]);
+    assert_eq!(refusal(cache.i((.., ..4))?.matmul(&past.mt()?)), ErrorKind::Busy);
+    // A slice has the whole of its range.
+    assert_eq!(refusal(cache.i(0)?.read::<f32>()), ErrorKind::Busy);
+    Ok(())
+}
+
+#[test]
+fn thousands_of_guards_on_columns_conflict_only_with_their_own() -> Result<()> {
+    let x = counting([3, 20_000]);
+    let column = |index: i64| x.i((.., index));
+    let even = (0..10_000).map(|it| column(2 * it)?.write_strided::<i64>());
+    let mut even = even.collect::<Result<Vec<_>>>()?;
+    x.slice(1, 1, None, 2)?.fill_(-1)?;
+    x.i((1, 19_999))?.write::<i64>()?[0] = -2;
+    for taken in [column(19_998)?, x.i((2, 5000))?, x.i((.., 77..79))?, x.i(1)?] {
+        assert_eq!(refusal(taken.read_strided::<i64>()), ErrorKind::Busy);
+    }
+    even.pop();
+    assert_eq!(values(&x.i((.., 19_998..))?), [19_998, -1, 39_998, -2, 59_998, -1]);
+    Ok(())
+}
+
+#[test]
+fn halves_of_a_ragged_batch_do_not_conflict() -> Result<()> {
+    let batch = Tensor::nested(&[counting([2, 4]), counting([1, 4])])?;
+    let half = |start| batch.narrow(2, start, 2)?.transpose(1, 2);
+    let _left = half(0)?.write_components::<i64>()?;
+    half(2)?.fill_(7)?;
+    assert_eq!(values(&half(2)?), [7; 6]);
+    assert_eq!(refusal(half(1)?.read_components::<i64>()), ErrorKind::Busy);
+    Ok(())
+}
+
+#[test]
+fn the_parts_of_a_guard_are_transposed_and_copied_into() -> Result<()> {
+    let (x, source) = (Tensor::zeros([2, 2, 3], ScalarType::Float, Device::CPU)?, counting([3, 2]));
+    let [first, mut second] = x.write_strided::<f32>()?.unbind(1)?.try_into().unwrap();
+    let mut first = first.transpose(0, 1)?;
+    first.copy_(&source)?;
+    assert_eq!(refusal(first.copy_(&x.i((.., 1))?.t()?)), ErrorKind::Busy);
+    assert_eq!(refusal(second.copy_(&source)), ErrorKind::Shape);
+    second.copy_from(&source.i((.., 1..))?.read_strided::<i64>()?.permute([1, 0])?)?;
+    drop((first, second));
+    assert_eq!(values(&x), [0, 2, 4, 1, 3, 5, 1, 3, 5, 1, 3, 5]);
+    Ok(())
+}

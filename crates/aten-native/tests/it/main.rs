@@ -2,6 +2,7 @@
 
 mod api;
 mod collating;
+mod ergonomics;
 mod factories;
 mod guards;
 mod hooks;

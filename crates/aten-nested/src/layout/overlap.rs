@@ -1,6 +1,7 @@
 //! Whether two elements of a nested layout have one position.
 
 use aten_geometry::overlap::{self, Overlap};
+use c10_core::{Footprint, Strided};
 
 use super::NestedLayout;
 use super::construct::measure;
@@ -58,5 +59,19 @@ impl NestedLayout {
             }
         }
         Ok(Overlap::No)
+    }
+}
+
+impl Footprint for NestedLayout {
+    fn any(&self, test: &mut dyn FnMut(&Strided) -> bool) -> bool {
+        match self.rows() {
+            Ok(rows) => test(&rows),
+            // Each component was checked when the layout was made.
+            Err(_) => self.components().flatten().any(|it| test(&it)),
+        }
+    }
+
+    fn has_gaps(&self) -> bool {
+        !self.is_contiguous()
     }
 }

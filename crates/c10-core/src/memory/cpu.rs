@@ -14,6 +14,8 @@ const ALIGNMENT: usize = 64;
 /// cache of small blocks.
 const CLEAR_BY_HAND: usize = 1024;
 
+const SMALL: usize = 4096;
+
 /// The allocator of host memory. Blocks are aligned to 64 bytes.
 ///
 /// On Linux, blocks of 2 MiB or more ask for huge pages, and up to 256 MiB of freed ones are kept
@@ -36,6 +38,15 @@ impl CpuAllocator {
         #[cfg(all(target_os = "linux", not(miri)))]
         huge_pages::release_kept(usize::MAX);
     }
+
+    /// A small block of zeros, if this allocator is the CPU's default. It spares a small tensor the
+    /// indirect call, and the trip of its block through memory.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn small_by_default(nbytes: usize) -> Option<DataPtr> {
+        let applies = !is_set(DeviceType::Cpu) && (1..=SMALL).contains(&nbytes);
+        if applies { allocate_on_heap(nbytes, Contents::Zeros) } else { None }
+    }
 }
 
 #[inline]
@@ -49,15 +60,6 @@ fn allocate(device: Device, nbytes: usize, contents: Contents) -> Result<DataPtr
         return huge_pages::allocate(nbytes, contents).ok_or_else(|| out_of_memory(nbytes));
     }
     allocate_on_heap(nbytes, contents).ok_or_else(|| out_of_memory(nbytes))
-}
-
-/// A small block of zeros, if this allocator is the device's default. It spares a small tensor the
-/// indirect call, and the trip of its block through memory.
-#[inline(always)]
-pub(crate) fn allocate_small(device: Device, nbytes: usize) -> Option<DataPtr> {
-    let applies =
-        device.is_cpu() && !is_set(DeviceType::Cpu) && (1..CLEAR_BY_HAND).contains(&nbytes);
-    if applies { allocate_on_heap(nbytes, Contents::Zeros) } else { None }
 }
 
 #[inline(always)]

@@ -101,9 +101,13 @@ fn reuse(nbytes: usize) -> Option<Mapping> {
 }
 
 pub(super) fn allocate(nbytes: usize, contents: Contents) -> Option<DataPtr> {
-    // A fresh mapping is zeroed page by page as it is used, which clearing an old one cannot match.
-    let reused = if contents == Contents::Anything { reuse(nbytes) } else { None };
-    let mapping = match reused {
+    let mapping = match reuse(nbytes) {
+        // Clearing pages that are there is several times as quick as faulting new ones in.
+        Some(mapping) if contents == Contents::Zeros => {
+            // SAFETY: the mapping has room for `nbytes`, and no block uses it.
+            unsafe { mapping.start().write_bytes(0, nbytes) };
+            mapping
+        }
         Some(mapping) => mapping,
         None => {
             let mapping = Mapping::new(nbytes).or_else(|| {

@@ -8,7 +8,6 @@ mod huge_pages;
 
 pub use allocator::{Allocator, allocator_for, set_allocator};
 pub use cpu::CpuAllocator;
-pub(crate) use cpu::allocate_small;
 pub use data_ptr::DataPtr;
 
 /// Asks that a large block of the heap, about to be written, cost few page faults.

@@ -3,6 +3,7 @@
 mod dims;
 pub(crate) mod int;
 pub mod layout;
+pub mod solver;
 mod strided;
 
 pub use dims::{MAX_RANK, wrap_dim, wrap_dim_or_scalar};

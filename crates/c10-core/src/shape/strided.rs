@@ -190,6 +190,12 @@ impl<I: Int> Strided<I> {
         Ok(self)
     }
 
+    /// A copy at offset 0.
+    #[inline(always)]
+    pub(crate) fn rewound(&self) -> Self {
+        Self { offset: 0.into(), ..self.clone() }
+    }
+
     /// How many elements a storage needs to hold this layout: 0 if it is empty, else one more
     /// than its last position.
     ///

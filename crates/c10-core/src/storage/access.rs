@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Footprint;
 use crate::{
     DataPtr, Error, ErrorKind, Result, ScalarType, Storage, Strided, TypeMeta, bail, ensure,
 };
@@ -12,6 +13,8 @@ pub struct Region<'a> {
     pub(super) storage: &'a Storage,
     pub(super) bytes: Range<usize>,
     pub(super) element: TypeMeta,
+    /// Without it, every byte of the range counts.
+    pub(super) elements: Option<&'a dyn Footprint>,
 }
 
 impl<'a> Region<'a> {
@@ -22,13 +25,13 @@ impl<'a> Region<'a> {
     #[inline(always)]
     pub fn new(storage: &'a Storage, element: TypeMeta, range: Range<i64>) -> Result<Self> {
         if range.is_empty() {
-            return Ok(Self { storage, bytes: 0..0, element });
+            return Ok(Self { storage, bytes: 0..0, element, elements: None });
         }
         let item_size = element.item_size();
         let to_bytes = |position: i64| usize::try_from(position).ok()?.checked_mul(item_size);
         match (to_bytes(range.start), to_bytes(range.end)) {
             (Some(start), Some(end)) if item_size > 0 => {
-                Ok(Self { storage, bytes: start..end, element })
+                Ok(Self { storage, bytes: start..end, element, elements: None })
             }
             _ => Err(unaddressable(element, range)),
         }
@@ -44,7 +47,29 @@ impl<'a> Region<'a> {
     }
 
     pub(super) fn whole(storage: &'a Storage) -> Self {
-        Self { storage, bytes: 0..storage.nbytes(), element: ScalarType::Byte.into() }
+        Self {
+            storage,
+            bytes: 0..storage.nbytes(),
+            element: ScalarType::Byte.into(),
+            elements: None,
+        }
+    }
+
+    /// Leaves the gaps between `elements`, which span this region, to guards. Whoever leases it
+    /// touches nothing else. Work on a device is ordered by storage, and keeps the gaps.
+    #[inline(always)]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn only(self, elements: &'a dyn Footprint) -> Self {
+        Self { elements: self.storage.device().is_cpu().then_some(elements), ..self }
+    }
+
+    /// Undoes [`only`](Self::only).
+    #[inline]
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_gaps(self) -> Self {
+        Self { elements: None, ..self }
     }
 
     /// The storage.

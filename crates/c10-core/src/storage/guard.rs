@@ -49,7 +49,7 @@ pub struct ReadGuard<T> {
 
 // SAFETY: the guard stands for a `&[T]`, and may be the one that drops the elements.
 unsafe impl<T: Send + Sync> Send for ReadGuard<T> {}
-// SAFETY: as above.
+// SAFETY: a shared guard gives only a `&[T]`.
 unsafe impl<T: Send + Sync> Sync for ReadGuard<T> {}
 
 impl<T: 'static> ReadGuard<T> {
@@ -62,6 +62,8 @@ impl<T: 'static> ReadGuard<T> {
     }
 
     fn with_access(access: Access<'_>) -> Result<Self> {
+        // A slice has the gaps too.
+        let access = Access { region: access.region.with_gaps(), ..access };
         let (lease, first) = Lease::on_host::<T>(access)?;
         let nbytes = lease.bytes().len();
         if TypeId::of::<T>() == TypeId::of::<bool>() {

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::footprint::Gapped;
 use super::ledger::Holder;
 use super::table::Grant;
 use crate::{Access, Result, Storage};
@@ -41,7 +42,7 @@ pub struct Lease {
 // SAFETY: the pointers are into the storage, which is `Send + Sync`, and are only given out raw or
 // as a reference to a `Sync` owner.
 unsafe impl Send for Lease {}
-// SAFETY: as above.
+// SAFETY: no method that takes `&self` changes anything.
 unsafe impl Sync for Lease {}
 
 impl Lease {
@@ -52,7 +53,8 @@ impl Lease {
     /// type, or is read-only and the access exclusive. An empty region always passes.
     pub fn new(access: Access<'_>) -> Result<Self> {
         let storage = access.region.storage;
-        let grant = storage.0.table.acquire(&access, || Holder::Guard, |a, data| a.check(data))?;
+        let holder = || Holder::Guard(Gapped::of(&access.region));
+        let grant = storage.0.table.acquire(&access, holder, |a, data| a.check(data))?;
         Ok(Self { storage: storage.clone(), grant, bytes: access.region.bytes, handed_over: false })
     }
 

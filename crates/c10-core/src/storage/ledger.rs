@@ -1,12 +1,12 @@
 //! The list of who holds which part of one storage.
 
-use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use iset::IntervalMap;
 use smallvec::SmallVec;
 
+use super::claim::Claim;
+use super::crowd::Crowd;
+use super::footprint::Gapped;
 use super::sync::this_thread;
 use super::{Access, Fence};
 use crate::{Error, ErrorKind, Result, ensure};
@@ -20,56 +20,12 @@ pub(super) enum Holder {
     Operator,
     /// Like an operator, except to the accesses of this thread, which are its steps.
     Turn(usize),
-    /// The user, who may never let go: fail at once.
-    Guard,
+    /// The user, who may never let go: fail at once. It leaves any gaps to others.
+    Guard(Option<Box<Gapped>>),
     /// A transfer in flight: wait on the fence, then retire the lease.
     Fence(Arc<dyn Fence>),
     /// Nobody yet. Those who came later wait for it, so that busy readers cannot starve a writer.
     Queued,
-}
-
-/// All of one holder's accesses to the storage, as two hulls. A guard has only one of them.
-#[derive(Clone)]
-pub(super) struct Claim {
-    read: Range<usize>,
-    written: Range<usize>,
-}
-
-impl Claim {
-    #[inline(always)]
-    pub fn of<'a, 'b: 'a>(accesses: impl Iterator<Item = &'a Access<'b>>) -> Self {
-        let (mut read, mut written) = (0..0, 0..0);
-        for access in accesses {
-            match access.exclusive {
-                true => written = hull(written, &access.region.bytes),
-                false => read = hull(read, &access.region.bytes),
-            }
-        }
-        Self { read, written }
-    }
-
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.read.is_empty() && self.written.is_empty()
-    }
-
-    fn forbids(&self, wanted: &Range<usize>, exclusive: bool) -> bool {
-        let meets = |held: &Range<usize>| held.start.max(wanted.start) < held.end.min(wanted.end);
-        meets(&self.written) || (exclusive && meets(&self.read))
-    }
-
-    fn conflicts_with(&self, other: &Self) -> bool {
-        self.forbids(&other.read, false) || self.forbids(&other.written, true)
-    }
-}
-
-#[inline(always)]
-fn hull(a: Range<usize>, b: &Range<usize>) -> Range<usize> {
-    match (a.is_empty(), b.is_empty()) {
-        (true, _) => b.clone(),
-        (_, true) => a,
-        _ => a.start.min(b.start)..a.end.max(b.end),
-    }
 }
 
 struct Entry {
@@ -113,17 +69,19 @@ impl Ledger {
 
     #[inline(always)]
     pub fn add(&mut self, id: u64, claim: Claim, holder: Holder) {
-        if matches!(holder, Holder::Guard) && self.entries.len() >= FEW {
-            return self.crowd.get_or_insert_default().add(id, claim);
+        match holder {
+            Holder::Guard(elements) if self.entries.len() >= FEW => {
+                self.crowd.get_or_insert_default().add(id, claim, elements);
+            }
+            holder => self.entries.push(Entry { id, claim, holder }),
         }
-        self.entries.push(Entry { id, claim, holder });
     }
 
     /// Ends a lease, if it has not ended already, and gives its holder.
     #[inline]
     pub fn remove(&mut self, id: u64) -> Option<Holder> {
         let Some(position) = self.entries.iter().rposition(|entry| entry.id == id) else {
-            return self.leave_crowd(id).map(|_| Holder::Guard);
+            return self.leave_crowd(id).map(|_| Holder::Guard(None));
         };
         // Moving a whole entry that was just written would stall the CPU.
         let holder = std::mem::replace(&mut self.entries[position].holder, Holder::Queued);
@@ -138,7 +96,7 @@ impl Ledger {
     #[inline(never)]
     fn leave_crowd(&mut self, id: u64) -> Option<Claim> {
         let claim = self.crowd.as_mut()?.remove(id);
-        self.crowd.take_if(|crowd| crowd.claims.is_empty());
+        self.crowd.take_if(|crowd| crowd.is_empty());
         claim
     }
 
@@ -175,7 +133,7 @@ impl Ledger {
     /// What keeps the request `id` from `accesses`, whose hulls are `claim`. A guard is an error.
     ///
     /// Operators take turns by their hulls, so that no step of a turn meets another operator. Only
-    /// an actual access is refused for a guard, or waits for a fence.
+    /// an actual access waits for a fence, and only its elements are refused for a guard.
     pub fn obstacle<'a, 'b: 'a>(
         &self,
         (id, claim): (u64, &Claim),
@@ -186,14 +144,18 @@ impl Ledger {
         }
         let (mut fenced, mut is_taken, mut has_queue, mut is_step) = (None, false, false, false);
         for Entry { id: other, claim: held, holder } in &self.entries {
-            let forbidden =
-                || accesses.clone().find(|it| held.forbids(&it.region.bytes, it.exclusive));
             match holder {
                 Holder::Turn(thread) if *thread == this_thread() => is_step = true,
                 Holder::Operator | Holder::Turn(_) => is_taken |= held.conflicts_with(claim),
                 Holder::Queued => has_queue |= *other < id && held.conflicts_with(claim),
-                Holder::Guard => forbidden().map_or(Ok(()), |access| Err(busy(held, access)))?,
-                Holder::Fence(fence) => fenced = forbidden().map(|_| (*other, fence)).or(fenced),
+                Holder::Guard(elements) => {
+                    accesses.clone().try_for_each(|it| held.admit(elements.as_deref(), it))?;
+                }
+                Holder::Fence(fence) => {
+                    if accesses.clone().any(|it| held.forbids(&it.region.bytes, it.exclusive)) {
+                        fenced = Some((*other, fence));
+                    }
+                }
             }
         }
         Ok(match fenced {
@@ -208,12 +170,14 @@ impl Ledger {
     pub fn forget_other_threads(&mut self) {
         self.entries.retain(|Entry { claim, holder, .. }| {
             let transfer = match holder {
-                Holder::Guard => return true,
+                Holder::Guard(_) => return true,
+                Holder::Queued => return false,
                 Holder::Fence(fence) => Some(fence.clone()),
-                Holder::Operator | Holder::Turn(_) if !claim.written.is_empty() => None,
-                Holder::Operator | Holder::Turn(_) | Holder::Queued => return false,
+                Holder::Operator | Holder::Turn(_) => None,
             };
-            claim.read = 0..0;
+            if !claim.keep_written() && transfer.is_none() {
+                return false;
+            }
             *holder = Holder::Fence(Arc::new(Abandoned(transfer)));
             true
         });
@@ -238,61 +202,4 @@ pub(super) fn abandoned() -> Error {
     let message = "another thread was using this memory when the process forked, and will never \
                    finish in the child; fork while no other thread uses the tensor";
     Error::new(ErrorKind::InvalidState, message)
-}
-
-/// Guards that are too many to search one by one.
-#[derive(Default)]
-struct Crowd {
-    claims: HashMap<u64, Claim>,
-    /// How many guards read each range, and how many write it.
-    counts: [IntervalMap<usize, usize>; 2],
-}
-
-impl Crowd {
-    #[inline(never)]
-    fn add(&mut self, id: u64, claim: Claim) {
-        for (counts, bytes) in self.counts.iter_mut().zip([&claim.read, &claim.written]) {
-            if !bytes.is_empty() {
-                *counts.entry(bytes.clone()).or_default() += 1;
-            }
-        }
-        self.claims.insert(id, claim);
-    }
-
-    fn remove(&mut self, id: u64) -> Option<Claim> {
-        let claim = self.claims.remove(&id)?;
-        for (counts, bytes) in self.counts.iter_mut().zip([&claim.read, &claim.written]) {
-            if !bytes.is_empty()
-                && let Some(count @ 2..) = counts.remove(bytes.clone())
-            {
-                counts.insert(bytes.clone(), count - 1);
-            }
-        }
-        Some(claim)
-    }
-
-    fn admit(&self, access: &Access<'_>) -> Result<()> {
-        let wanted = &access.region.bytes;
-        if wanted.is_empty() {
-            return Ok(());
-        }
-        let first = |counts: &IntervalMap<_, _>| counts.intervals(wanted.clone()).next();
-        let read = access.exclusive.then(|| first(&self.counts[0])).flatten().unwrap_or_default();
-        let held = Claim { read, written: first(&self.counts[1]).unwrap_or_default() };
-        if held.is_empty() { Ok(()) } else { Err(busy(&held, access)) }
-    }
-}
-
-#[cold]
-fn busy(guard: &Claim, access: &Access<'_>) -> Error {
-    let (kind, held) =
-        if guard.written.is_empty() { ("read", &guard.read) } else { ("write", &guard.written) };
-    let wanted = match &access.region.bytes {
-        bytes if bytes.end == usize::MAX => "the storage cannot be reallocated".to_owned(),
-        bytes if access.exclusive => format!("bytes {bytes:?} cannot be written"),
-        bytes => format!("bytes {bytes:?} cannot be read"),
-    };
-    let message =
-        format!("{wanted} while a {kind} guard holds bytes {held:?}; drop the guard first");
-    Error::new(ErrorKind::Busy, message)
 }

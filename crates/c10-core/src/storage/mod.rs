@@ -1,6 +1,9 @@
 //! Shared, resizable bytes, and the leases that keep access to them free of races.
 
 mod access;
+mod claim;
+mod crowd;
+mod footprint;
 mod guard;
 mod lease;
 mod ledger;
@@ -15,6 +18,7 @@ use std::any::Any;
 use std::fmt;
 
 pub use access::{Access, Region};
+pub use footprint::Footprint;
 pub use guard::{ReadGuard, WriteGuard};
 pub use lease::{Fence, Lease};
 pub use operator::{OperatorLeases, Turn};
@@ -22,7 +26,6 @@ pub(crate) use resize::OldData;
 pub use resize::StoragePin;
 use table::LeaseTable;
 
-use crate::memory::allocate_small;
 use crate::shared::Shared;
 use crate::{Allocator, CpuAllocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
 
@@ -70,7 +73,9 @@ impl Storage {
     /// # Errors
     /// The device has no allocator, or not enough memory.
     pub fn new(nbytes: usize, device: Device) -> Result<Self> {
-        if let Some(data) = allocate_small(device, nbytes) {
+        if device.is_cpu()
+            && let Some(data) = CpuAllocator::small_by_default(nbytes)
+        {
             return Ok(Self::resizable(data, &CpuAllocator));
         }
         let allocator = allocator_for(device.device_type())?;

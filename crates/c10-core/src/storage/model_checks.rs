@@ -11,7 +11,7 @@ use loom::thread;
 
 use crate::{
     DataPtr, Device, ErrorKind, Fence, Lease, OperatorLeases, Region, Result, ScalarType, Storage,
-    Turn,
+    Strided, Turn,
 };
 
 /// A storage of two bytes, with a cell for each by which loom sees who touches it.
@@ -305,5 +305,71 @@ fn a_block_is_freed_after_its_transfer() {
         transfer.end();
         dropper.join().unwrap();
         assert!(is_freed.load(SeqCst));
+    });
+}
+
+/// Two rows of two bytes, with a cell for each column.
+fn matrix() -> (Watched, [Strided; 2]) {
+    let columns = [0, 1].map(|column| Strided::new(&[2], &[2], column).unwrap());
+    (Watched::of(Storage::new(4, Device::CPU).unwrap()), columns)
+}
+
+fn column<'a>(matrix: &'a Watched, layout: &'a Strided) -> Region<'a> {
+    Region::spanning(&matrix.storage, ScalarType::Byte.into(), layout).unwrap().only(layout)
+}
+
+fn write_under_guard(matrix: &Watched, layout: &Strided) -> Result<()> {
+    let guard = Lease::new(column(matrix, layout).exclusive())?;
+    // SAFETY: the guard has the column's first byte.
+    unsafe { matrix.store(guard.base(), layout.offset(), 1) };
+    Ok(())
+}
+
+#[test]
+fn guards_that_interleave_exclude_each_other_only_on_shared_elements() {
+    check(None, || {
+        let (a, [left, right]) = matrix();
+        let same = left.clone();
+        let rival = a.spawn(move |a| write_under_guard(&a, &same));
+        let neighbour = a.spawn(move |a| write_under_guard(&a, &right));
+        assert!(worked(write_under_guard(&a, &left)) | worked(rival.join().unwrap()));
+        assert!(worked(neighbour.join().unwrap()));
+    });
+}
+
+#[test]
+fn an_operator_passes_a_guard_in_its_gaps_unless_it_wants_those_too() {
+    check(Some(4), || {
+        let (a, [left, right]) = matrix();
+        let guard = a.spawn(move |a| write_under_guard(&a, &right));
+        let whole = a.spawn(|a| {
+            // SAFETY: no user code runs under the lease, which covers the byte.
+            unsafe {
+                let leases = OperatorLeases::acquire(&[a.region(0..3).shared()])?;
+                Ok(a.load(leases.base(&a.storage), 1))
+            }
+        });
+        // SAFETY: no user code runs under the lease, which has the column's first byte.
+        unsafe {
+            let leases = OperatorLeases::acquire(&[column(&a, &left).exclusive()]).unwrap();
+            a.store(leases.base(&a.storage), 0, 1);
+        }
+        assert!(worked(guard.join().unwrap()));
+        worked(whole.join().unwrap());
+    });
+}
+
+#[test]
+fn a_glance_sees_no_write_midway_and_blocks_nobody() {
+    check(None, || {
+        let [a, b] = Watched::pair();
+        let source = b.clone();
+        let writer = a.spawn(move |a| a.step(0, &source, 0));
+        let regions = [b.region(0..1), a.region(0..1)];
+        // SAFETY: it only loads a byte, which its region covers.
+        let seen =
+            unsafe { OperatorLeases::glance(regions, |[_, it]| Some(a.load(it.cast_mut(), 0))) };
+        assert!(matches!(seen, None | Some(0 | 1)));
+        writer.join().unwrap().unwrap();
     });
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::ledger::Holder;
 use super::sync::this_thread;
 use super::table::Grant;
-use crate::{Access, Fence, Result, Storage, list};
+use crate::{Access, DataPtr, Fence, Region, Result, Storage, list};
 
 const INLINE_ACCESSES: usize = 3;
 
@@ -65,6 +65,29 @@ impl<'a> OperatorLeases<'a> {
         let mut leases = Self { held: SmallVec::new() };
         leases.take(&mut accesses.each_ref(), || Holder::Operator)?;
         Ok(work(&leases))
+    }
+
+    /// Gives `read` the first byte of each region, under the storages' locks in the place of leases,
+    /// which halves the atomic operations. It never waits, and gives `None` if either storage is in
+    /// use or a region would be refused.
+    ///
+    /// # Safety
+    /// `read` ends within microseconds, uses no storage, and runs no code of the user's.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub unsafe fn glance<R>(
+        regions: [Region<'_>; 2],
+        read: impl FnOnce([*const u8; 2]) -> Option<R>,
+    ) -> Option<R> {
+        let [a, b] = regions.map(Region::shared);
+        let start = |access: &Access<'_>, data: &DataPtr| {
+            access.check(data).ok()?;
+            Some(data.as_ptr().wrapping_add(access.region.bytes.start).cast_const())
+        };
+        a.storage().0.table.if_idle(|first| match a.storage().is_alias_of(b.storage()) {
+            true => read([start(&a, first)?, start(&b, first)?]),
+            false => b.storage().0.table.if_idle(|it| read([start(&a, first)?, start(&b, it)?])),
+        })
     }
 
     #[inline(always)]

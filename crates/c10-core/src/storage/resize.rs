@@ -66,9 +66,11 @@ impl Storage {
     pub(crate) fn reallocate(&self, nbytes: usize, element: TypeMeta, old: OldData) -> Result<()> {
         // The block is made before the lease and dropped after it, since both can run user code.
         let mut block = self.new_block(nbytes, element)?;
-        let everything = Region { storage: self, bytes: 0..usize::MAX, element }.exclusive();
+        let everything =
+            Region { storage: self, bytes: 0..usize::MAX, element, elements: None }.exclusive();
         // Cloning objects is user code too, so nobody may wait for that lease.
-        let holder = || if element.is_plain_data() { Holder::Operator } else { Holder::Guard };
+        let holder =
+            || if element.is_plain_data() { Holder::Operator } else { Holder::Guard(None) };
         let lease = WholeLease(self, self.0.table.acquire(&everything, holder, |_, _| Ok(()))?.id);
 
         // SAFETY: the lease is on all of the block.

@@ -1,6 +1,6 @@
 //! One storage's block, and the granting of leases on it.
 //!
-//! The lock is held only to edit the ledger: never around user code.
+//! The lock is held to edit the ledger, or for a glance at a few elements: never around user code.
 
 use std::any::Any;
 use std::mem::ManuallyDrop;
@@ -8,7 +8,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, TryLockError};
 
-use super::ledger::{Claim, Fenced, Holder, Ledger, Obstacle, abandoned};
+use super::claim::Claim;
+use super::ledger::{Fenced, Holder, Ledger, Obstacle, abandoned};
 use super::sync::{Condvar, Mutex, MutexGuard, UnsafeCell};
 use super::{Access, Fence};
 use crate::fork::{self, PerProcess};
@@ -107,6 +108,14 @@ impl LeaseTable {
             Ok(_locked) => read(unsafe { self.block() }),
             Err(_) => read(&DataPtr::without_memory(Device::CPU, 0)),
         }
+    }
+
+    /// Gives `read` the block while no lease on it exists or can begin, unless that takes a wait.
+    #[inline(always)]
+    pub fn if_idle<R>(&self, read: impl FnOnce(&DataPtr) -> Option<R>) -> Option<R> {
+        let ledger = (!self.is_inherited()).then(|| self.ledger.try_lock().ok())??;
+        // SAFETY: the lock is held.
+        if ledger.is_empty() { read(unsafe { self.block() }) } else { None }
     }
 
     /// Grants all of `accesses` as one lease, once no operator conflicts with them.

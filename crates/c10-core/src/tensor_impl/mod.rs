@@ -148,6 +148,16 @@ impl TensorImpl {
         Ok(Self::assemble(Some(storage), keys, dtype, Some(device), strided))
     }
 
+    /// A new dense tensor on `storage` with this one's dtype and layout, from offset 0.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn like_on(&self, storage: Storage) -> Option<Self> {
+        let device = storage.device();
+        let keys = keys_of_new_tensor(DispatchKey::Dense.on(backend_of(device).ok()?).into());
+        let strided = self.strided.rewound();
+        Some(Self::assemble(Some(storage), keys, self.dtype, Some(device), strided))
+    }
+
     #[inline(always)]
     fn assemble(
         storage: Option<Storage>,

@@ -7,7 +7,6 @@ by more than 1e-5. A missed speed target is printed, and is no failure.
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import re
 import statistics
@@ -23,9 +22,9 @@ import transformers
 from reference_encoder import ReferenceEncoder
 from safetensors.torch import load_file
 
-ROOT = Path(__file__).resolve().parents[4]
-PAGE = ROOT / "docs/performance.md"
-START, END = "<!-- encoder figures -->", "<!-- end of encoder figures -->"
+sys.path.append(str(Path(__file__).resolve().parents[3] / "internal/bench/runner"))
+from example_figures import build, machine, publish  # noqa: E402
+
 LICENCES = Path("/usr/share/common-licenses")
 MODEL_FILES = ("config.json", "tokenizer.json", "model.safetensors")
 TOLERANCE = 1e-5
@@ -33,7 +32,7 @@ TOLERANCE = 1e-5
 OURS = "`embed`, the whole process"
 ARRIVAL = "PyTorch, in arrival order"
 SORTED = "PyTorch, sorted by length"
-TARGETS = {ARRIVAL: 2.0, SORTED: 1.0}
+TARGETS = {ARRIVAL: 2.0, SORTED: 1.5}
 
 
 def positive(text: str) -> int:
@@ -74,17 +73,11 @@ def model_folder(model: str) -> Path:
     return [Path(transformers.utils.cached_file(model, name)) for name in MODEL_FILES][0].parent
 
 
-def build() -> str:
-    command = "cargo build --release -p embed --message-format json-render-diagnostics"
-    messages = subprocess.check_output(command.split(), cwd=ROOT, text=True).splitlines()
-    return next(path for line in messages if (path := json.loads(line).get("executable")))
-
-
 def compete(
     args: argparse.Namespace, folder: Path, encoder: ReferenceEncoder, texts: list[str]
 ) -> tuple[dict[str, float], float]:
     """Each contestant's median time, and the largest difference between ours and the others."""
-    program = build()
+    program = build("embed")
 
     def in_arrival_order() -> torch.Tensor:
         return encoder.encode(texts, args.batch, args.max_tokens)
@@ -133,12 +126,11 @@ def slots(lengths: list[int], batch: int) -> int:
 def report(
     args: argparse.Namespace, lengths: list[int], times: dict[str, float], difference: float
 ) -> str:
-    cpu = torch.cpu.get_capabilities()
     lines = [
         f"{Path(args.model).name} on {len(lengths)} texts of {min(lengths)} to "
         f"{max(lengths)} tokens, in batches of {args.batch}, on {args.threads} threads: "
-        f"{cpu['cpu_name']} with {torch.backends.cpu.get_cpu_capability()}.",
-        f"PyTorch {torch.__version__}, transformers {transformers.__version__}; the median of "
+        f"{machine()}, transformers {transformers.__version__}.",
+        "The median of "
         f"{args.rounds} rounds. No value differs by more than {difference:.1e}.",
         "",
         "| Contestant | Token slots | Time | `embed` is faster by | Target |",
@@ -163,14 +155,10 @@ def main() -> int:
     args.max_tokens = min(args.max_tokens, encoder.model.config.max_position_embeddings)
     times, difference = compete(args, folder, encoder, texts)
     figures = report(args, encoder.lengths(texts, args.max_tokens), times, difference)
-    print(figures)
+    publish("encoder", figures, args.docs and difference <= TOLERANCE)
     if not difference <= TOLERANCE:
         print(f"FAIL: the values must agree within {TOLERANCE}", file=sys.stderr)
         return 1
-    if args.docs:
-        page = PAGE.read_text(encoding="utf-8")
-        before, after = page[: page.index(START)], page[page.index(END) :]
-        PAGE.write_text(before + "\n\n".join([START, figures, after]), encoding="utf-8")
     return 0
 
 

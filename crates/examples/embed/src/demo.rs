@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use aten_native::{Device, ScalarType, Tensor};
+use aten_native::Tensor;
 
-use crate::kernels::{Product, matmul};
 use crate::lines::Line;
 
 pub const SENTENCES: [&str; 6] = [
@@ -24,16 +23,14 @@ pub fn lines() -> impl Iterator<Item = Result<Line>> {
 
 /// Prints each sentence with the one that is closest to it, and their cosine similarity.
 pub fn print_closest(embeddings: &Tensor) -> Result<()> {
-    let sizes = [SENTENCES.len() as i64; 2];
-    let mut cosines = Tensor::empty(sizes, ScalarType::Float, Device::CPU)?.write_strided()?;
-    let (rows, columns) = (embeddings.read_strided()?, embeddings.t()?.read_strided()?);
-    matmul(&mut cosines, Product::Replaces, 1.0, &rows, &columns)?;
+    let cosines = embeddings.matmul(&embeddings.t()?)?;
+    cosines.diagonal(0, 0, 1)?.fill_(-2)?;
+    let (cosines, places) = cosines.max_dim(1)?;
     let mut out = io::stdout().lock();
-    for (sentence, row) in SENTENCES.iter().zip(cosines.rows()?) {
-        let others = SENTENCES.iter().zip(row).filter(|&(other, _)| other != sentence);
-        if let Some((closest, cosine)) = others.max_by(|a, b| a.1.total_cmp(b.1)) {
-            writeln!(out, "{sentence}\n    closest ({cosine:.2}): {closest}")?;
-        }
+    for ((sentence, cosine), &place) in
+        SENTENCES.iter().zip(&cosines.read::<f32>()?).zip(&places.read::<i64>()?)
+    {
+        writeln!(out, "{sentence}\n    closest ({cosine:.2}): {}", SENTENCES[place as usize])?;
     }
     Ok(())
 }

@@ -4,13 +4,13 @@ use std::iter;
 use std::sync::Mutex;
 
 use anyhow::Result;
-use aten_native::Tensor;
+use aten_native::{Tensor, sizes};
+use model_folder::Source;
 use rayon::prelude::*;
 
 use crate::lines::Line;
 use crate::model::{Bert, Config};
 use crate::progress::Progress;
-use crate::source::Source;
 use crate::tokenizer::Tokenizer;
 
 pub struct Encoder {
@@ -21,20 +21,18 @@ pub struct Encoder {
 impl Encoder {
     pub fn load(source: &Source, max_tokens: usize) -> Result<Self> {
         // Another architecture is refused before its weights are downloaded.
-        let config = Config::load(&source.file("config.json")?)?;
-        let tokenizer = source.file("tokenizer.json")?;
-        let bert = Bert::load(config, &source.file("model.safetensors")?)?;
+        let (config, tokenizer) = (source.json("config.json", Config::parse)?, source.tokenizer()?);
+        let bert = Bert::load(config, &source.weights()?)?;
         let positions = bert.max_tokens()?;
         if positions < max_tokens {
             eprintln!("warning: the model takes only {positions} tokens, so texts are cut to that");
         }
-        Ok(Self { tokenizer: Tokenizer::load(&tokenizer, max_tokens.min(positions))?, bert })
+        Ok(Self { tokenizer: Tokenizer::new(tokenizer, max_tokens.min(positions))?, bert })
     }
 
     /// A row for each line, in order.
     ///
-    /// Each thread takes one batch at a time, so memory is bounded and threads rarely meet. When no
-    /// batch is left, they share the steps of those that still run.
+    /// Each thread takes one batch at a time, so memory is bounded and threads rarely meet.
     pub fn embed(
         &self,
         mut lines: impl Iterator<Item = Result<Line>> + Send,
@@ -48,10 +46,10 @@ impl Encoder {
         });
         let matrix = Mutex::new(Vec::new());
         let batches = batches.enumerate().par_bridge();
-        batches.try_for_each_init(Option::default, |buffer, (index, batch)| -> Result<()> {
+        batches.try_for_each(|(index, batch)| -> Result<()> {
             let batch = batch?;
             let ids = self.tokenizer.encode(&batch)?;
-            let rows = self.bert.encode(&ids, buffer)?.read::<f32>()?;
+            let rows = self.bert.encode(&ids)?.read::<f32>()?;
             place(
                 &mut matrix.lock().expect("no thread panics"),
                 index * batch_size * width,
@@ -61,7 +59,7 @@ impl Encoder {
             Ok(())
         })?;
         let matrix = matrix.into_inner()?;
-        let sizes = [(matrix.len() / width) as i64, width as i64];
+        let sizes = sizes![matrix.len() / width, width];
         Ok(Tensor::from_vec(matrix, sizes)?)
     }
 }

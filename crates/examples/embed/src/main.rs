@@ -1,14 +1,12 @@
 //! A sentence encoder that never pads. `docs/ragged.md` walks through it.
 
+#![forbid(unsafe_code)]
+
 mod demo;
 mod encoder;
-#[cfg(feature = "hub")]
-mod hub;
-mod kernels;
 mod lines;
 mod model;
 mod progress;
-mod source;
 mod tokenizer;
 
 use std::num::NonZero;
@@ -17,11 +15,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use model_folder::Source;
 
 use crate::encoder::Encoder;
 use crate::lines::Lines;
 use crate::progress::Progress;
-use crate::source::Source;
 
 /// Turns each line of a text file into a vector of unit length, with a BERT model.
 #[derive(Parser)]
@@ -60,8 +58,6 @@ fn main() -> ExitCode {
 fn run(options: Options) -> Result<()> {
     let threads = options.threads.map_or_else(aten_native::num_threads, usize::from);
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
-    // Every thread has work of its own, so the library's copies need no more.
-    aten_native::set_num_threads(1);
 
     // What can be wrong with the paths is found before a model is fetched or run.
     options.out.as_deref().map(check_output).transpose()?;
@@ -70,6 +66,9 @@ fn run(options: Options) -> Result<()> {
         None => (Box::new(demo::lines()), Some(demo::SENTENCES.len())),
     };
     let encoder = Encoder::load(&Source::new(&options.model)?, options.max_tokens.get())?;
+    // Each thread takes batches of its own, unless there are too few of those.
+    let batches = count.map_or(threads, |count| count.div_ceil(options.batch.get()));
+    aten_native::set_num_threads(threads / batches.clamp(1, threads));
     let progress = Progress::new(count)?;
     let embeddings = encoder.embed(lines, options.batch.get(), &progress)?;
     progress.finish();

@@ -1,7 +1,5 @@
 //! From texts to a nested tensor of token ids.
 
-use std::path::Path;
-
 use anyhow::{Context, Error, Result, ensure};
 use aten_native::Tensor;
 use rayon::prelude::*;
@@ -15,18 +13,15 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    /// Whatever the file says, nothing is padded, and texts keep their first `max_tokens`.
-    pub fn load(path: &Path, max_tokens: usize) -> Result<Self> {
-        let mut inner = tokenizers::Tokenizer::from_file(path)
-            .map_err(Error::from_boxed)
-            .with_context(|| format!("cannot use {}", path.display()))?;
+    /// Texts keep their first `max_tokens`.
+    pub fn new(mut inner: tokenizers::Tokenizer, max_tokens: usize) -> Result<Self> {
         let special = inner.get_post_processor().map_or(0, |it| it.added_tokens(false));
         ensure!(
             max_tokens >= special,
             "--max-tokens is {max_tokens}, and the model puts {special} tokens around each text"
         );
         let truncation = TruncationParams { max_length: max_tokens, ..Default::default() };
-        inner.with_padding(None).with_truncation(Some(truncation)).map_err(Error::from_boxed)?;
+        inner.with_truncation(Some(truncation)).map_err(Error::from_boxed)?;
         Ok(Self { inner, max_tokens })
     }
 

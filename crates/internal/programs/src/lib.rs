@@ -11,6 +11,7 @@
 
 mod allocator;
 mod calls;
+mod elements;
 mod input;
 mod shape;
 mod steps;

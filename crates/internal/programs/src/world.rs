@@ -8,6 +8,7 @@ use std::rc::Rc;
 use aten_native::{ErrorKind, Result, ScalarType, Storage, Tensor};
 
 use crate::allocator::unlimited;
+use crate::elements::Elements;
 use crate::input::{Input, noise};
 use crate::shape::{Piece, is_small, numel, tabulate};
 
@@ -30,7 +31,8 @@ pub enum Use {
 /// A guard or a pin that the program keeps.
 pub struct Hold {
     pub storage: usize,
-    pub bytes: Range<i128>,
+    /// A pin has none.
+    pub elements: Elements,
     pub purpose: Use,
     /// Checks that what it held is as it was, and lets go.
     pub release: Box<dyn FnOnce()>,
@@ -170,7 +172,9 @@ impl<'a> World<'a> {
             assert_eq!(storage.nbytes(), bytes.len());
             match storage.read_bytes() {
                 Ok(real) => assert!(*real == **bytes, "{real:?} should be {bytes:?}"),
-                Err(_) => assert!(self.is_held(id, &(0..i128::MAX), Use::Read), "a lease leaked"),
+                Err(_) => {
+                    assert!(self.rivals(id, Use::Read).any(|it| !it.is_empty()), "a lease leaked")
+                }
             }
         }
     }
@@ -200,12 +204,10 @@ impl<'a> World<'a> {
         result.ok()
     }
 
-    fn is_held(&self, storage: usize, bytes: &Range<i128>, purpose: Use) -> bool {
-        self.holds.iter().any(|hold| {
-            hold.storage == storage
-                && hold.bytes.start.max(bytes.start) < hold.bytes.end.min(bytes.end)
-                && (hold.purpose == Use::Write || purpose == Use::Write)
-        })
+    fn rivals(&self, storage: usize, purpose: Use) -> impl Iterator<Item = &Elements> {
+        let writes = purpose == Use::Write;
+        let holds = self.holds.iter().filter(move |hold| hold.storage == storage);
+        holds.filter(move |hold| hold.purpose == Use::Write || writes).map(|hold| &hold.elements)
     }
 
     /// What stands in the way of touching the tensor's elements.
@@ -214,7 +216,10 @@ impl<'a> World<'a> {
         let writes = purpose == Use::Write;
         let kinds = [
             (span.end > storage.nbytes() as i128, ErrorKind::OutOfRange),
-            (self.is_held(storage.id(), &span, purpose), ErrorKind::Busy),
+            (
+                self.rivals(id_of(tensor), purpose).any(|it| it.meet(&Elements::of(tensor))),
+                ErrorKind::Busy,
+            ),
             (writes && storage.is_read_only() && !span.is_empty(), ErrorKind::ReadOnly),
             (writes && is_lazy(tensor), ErrorKind::Unsupported),
         ];
@@ -231,7 +236,8 @@ impl<'a> World<'a> {
         for source in sources {
             excuses.extend(self.obstacles(source, Use::Read));
             // A copy of a nested tensor may be one of its whole storage.
-            if source.is_nested() && self.is_held(id_of(source), &(0..i128::MAX), Use::Read) {
+            if source.is_nested() && self.rivals(id_of(source), Use::Read).any(|it| !it.is_empty())
+            {
                 excuses.push(ErrorKind::Busy);
             }
         }
@@ -240,7 +246,7 @@ impl<'a> World<'a> {
 
     /// What stands in the way of moving the storage to a new block.
     pub fn obstacles_to_resizing(&self, storage: &Storage) -> Vec<ErrorKind> {
-        let blocks = |hold: &Hold| hold.purpose == Use::Pin || !hold.bytes.is_empty();
+        let blocks = |hold: &Hold| hold.purpose == Use::Pin || !hold.elements.is_empty();
         let is_held = self.holds.iter().any(|hold| hold.storage == storage.id() && blocks(hold));
         let fixed = (!storage.is_resizable()).then_some(ErrorKind::InvalidState);
         is_held.then_some(ErrorKind::Busy).into_iter().chain(fixed).collect()

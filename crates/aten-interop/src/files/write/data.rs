@@ -100,7 +100,8 @@ pub unsafe fn at_one_moment<R>(
         // Nobody may wait on a mode, a subclass or another back end, so that makes one whole copy.
         return read(&tensor.deep_clone()?);
     }
-    let region = Region::spanning(inner.storage()?, inner.dtype(), inner.strided()?)?;
+    let layout = inner.strided()?;
+    let region = Region::spanning(inner.storage()?, inner.dtype(), layout)?.only(layout);
     // SAFETY: only our own kernels copy from the tensor, and the caller vouches for the rest.
     let _turn = unsafe { Turn::take(&[region.shared()]) }?;
     read(tensor)

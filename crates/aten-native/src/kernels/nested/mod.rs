@@ -38,10 +38,11 @@ pub(crate) fn values(tensor: &TensorImpl) -> Result<TensorImpl> {
     nested.dense_view(Strided::contiguous(&[nested.buffer_size()?])?)
 }
 
-/// The part of the storage from the first element to the last.
+/// Just the elements, and not the gaps between them.
 pub(crate) fn operand(tensor: &TensorImpl) -> Result<Operand<'_>> {
     tensor.check_values_are_stored()?;
-    let region = Region::new(tensor.storage()?, tensor.dtype(), layout_of(tensor)?.span())?;
+    let (storage, layout) = (tensor.storage()?, layout_of(tensor)?);
+    let region = Region::new(storage, tensor.dtype(), layout.span())?.only(layout);
     Ok(Operand { region, dtype: dtype_of(tensor)? })
 }
 

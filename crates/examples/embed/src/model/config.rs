@@ -1,15 +1,10 @@
 //! A model's `config.json`.
 
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::kernels::Activation;
+use super::parts::Activation;
 
 /// The settings that matter for running a model. The defaults are those of BERT itself.
 #[derive(Deserialize)]
@@ -20,7 +15,7 @@ pub struct Config {
     pub num_hidden_layers: u32,
     pub num_attention_heads: u32,
     pub hidden_act: Activation,
-    pub layer_norm_eps: f32,
+    pub layer_norm_eps: f64,
     position_embedding_type: Option<String>,
     is_decoder: bool,
 }
@@ -41,13 +36,7 @@ impl Default for Config {
 }
 
 impl Config {
-    pub fn load(path: &Path) -> Result<Self> {
-        Self::parse(path).with_context(|| format!("cannot use {}", path.display()))
-    }
-
-    fn parse(path: &Path) -> Result<Self> {
-        let text = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(path)?);
-        let json: Value = serde_json::from_reader(BufReader::new(text))?;
+    pub fn parse(json: Value) -> Result<Self> {
         check_architecture(&json)?;
         let config = Self::deserialize(json)?;
         let (width, heads) = (config.hidden_size, config.num_attention_heads);

@@ -1,16 +1,14 @@
 //! From token ids to vectors.
 
 use anyhow::{Result, ensure};
-use aten_native::{ScalarType, Tensor};
+use aten_native::{ScalarType, Tensor, functional as F};
 
 use super::config::Config;
-use super::rowwise::LayerNorm;
+use super::parts::LayerNorm;
 use super::weights::{WORDS, Weights};
-use crate::kernels;
 
 pub struct Embeddings {
-    /// Always a view of the file: `index_select` takes any dtype and alignment, and the rows that
-    /// no text uses are never read.
+    /// In the file's dtype, since only the rows that texts use need a cast.
     words: Tensor,
     positions: Tensor,
     /// A single text is all of the first segment.
@@ -45,16 +43,9 @@ impl Embeddings {
             "tokenizer.json gave token {largest}, and the model has only {vocabulary} tokens; \
              do they belong together?"
         );
-        let rows = self.words.index_select(0, &tokens)?.to_dtype(ScalarType::Float)?;
-        let batch = ids.with_rows(&rows)?;
-        let (positions, segment) = (self.positions.read_strided()?, self.segment.read()?);
-        for mut text in batch.write_components()? {
-            for (token, position) in text.rows_mut()?.zip(positions.rows()?) {
-                kernels::add(token, &segment);
-                kernels::add(token, position);
-            }
-        }
-        self.norm.apply(&batch)?;
-        Ok(batch)
+        let words = F::embedding(&self.words, ids)?.to_dtype(ScalarType::Float)?;
+        let positions = ids.nested_layout()?.lengths().map(|length| self.positions.i(..length));
+        let positions = Tensor::nested(&positions.collect::<Result<Vec<_>, _>>()?)?;
+        self.norm.apply(&((words + &self.segment)? + positions)?)
     }
 }

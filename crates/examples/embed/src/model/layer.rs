@@ -1,13 +1,11 @@
 //! One layer of the encoder.
 
 use anyhow::Result;
-use aten_native::{Device, ScalarType, Tensor};
+use aten_native::{Tensor, functional as F};
 
-use super::attention::attend;
 use super::config::Config;
-use super::rowwise::{LayerNorm, Linear};
+use super::parts::{Activation, LayerNorm, Linear};
 use super::weights::Weights;
-use crate::kernels::Activation;
 
 pub struct Layer {
     heads: i64,
@@ -43,46 +41,16 @@ impl Layer {
         })
     }
 
-    /// Updates `batch` in place.
-    pub fn apply(&self, batch: &Tensor, scratch: &Scratch) -> Result<()> {
-        for (projection, out) in self.projections.iter().zip(&scratch.projected) {
-            projection.apply(batch, Activation::Linear, out)?;
-        }
-        attend(&scratch.projected, self.heads, &scratch.attended)?;
-        self.mix.add_to(&scratch.attended, batch)?;
-        self.mixed_norm.apply(batch)?;
-
-        self.widen.apply(batch, self.activation, &scratch.wide)?;
-        self.narrow.add_to(&scratch.wide, batch)?;
-        self.out_norm.apply(batch)
-    }
-}
-
-/// Nested tensors with a batch's lengths, which all its layers use in turn.
-pub struct Scratch {
-    projected: [Tensor; 3],
-    attended: Tensor,
-    wide: Tensor,
-}
-
-impl Scratch {
-    /// Views of `buffer`, which is replaced if it is too short. Keeping it from one batch to the
-    /// next saves the operating system from clearing new pages.
-    pub fn new(batch: &Tensor, config: &Config, buffer: &mut Option<Tensor>) -> Result<Self> {
-        let tokens = batch.rows()?.size(0)?;
-        let (width, wide) = (i64::from(config.hidden_size), i64::from(config.intermediate_size));
-        let needed = tokens.saturating_mul(4 * width + wide);
-        let kept = buffer.take().filter(|kept| kept.numel().is_ok_and(|numel| numel >= needed));
-        let new = || Tensor::empty([needed], ScalarType::Float, Device::CPU);
-        let buffer = buffer.insert(kept.map_or_else(new, Ok)?);
-        let part = |index: i64, columns: i64| {
-            let flat = buffer.narrow(0, index * tokens * width, tokens * columns)?;
-            batch.with_rows(&flat.view([tokens, columns])?)
-        };
-        Ok(Self {
-            projected: [part(0, width)?, part(1, width)?, part(2, width)?],
-            attended: part(3, width)?,
-            wide: part(4, wide)?,
-        })
+    /// `x` is nested, `[texts, *, width]`. With no padding there is nothing to mask.
+    pub fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        // [texts, heads, *, head width]
+        let [queries, keys, values] = self.projections.each_ref().map(|projection| -> Result<_> {
+            Ok(projection.apply(x)?.unflatten(2, [self.heads, -1])?.transpose(1, 2)?)
+        });
+        let attended = F::scaled_dot_product_attention(&queries?, &keys?, &values?)?;
+        let mixed = self.mix.apply(&attended.transpose(1, 2)?.flatten(2, 3)?)?;
+        let x = self.mixed_norm.apply(&(mixed + x)?)?;
+        let wide = self.activation.apply(self.widen.apply(&x)?)?;
+        self.out_norm.apply(&(self.narrow.apply(&wide)? + x)?)
     }
 }

@@ -1,22 +1,20 @@
 //! BERT on nested tensors. In the sizes that comments give, `*` is a text's own length.
 
-mod attention;
 mod config;
 mod embeddings;
 mod layer;
-mod rowwise;
+mod parts;
 mod weights;
 
 use std::path::Path;
 
 use anyhow::Result;
-use aten_native::{Device, ScalarType, Tensor};
+use aten_native::Tensor;
 
 pub use self::config::Config;
 use self::embeddings::Embeddings;
-use self::layer::{Layer, Scratch};
+use self::layer::Layer;
 use self::weights::Weights;
-use crate::kernels;
 
 pub struct Bert {
     config: Config,
@@ -44,22 +42,12 @@ impl Bert {
         self.embeddings.max_tokens()
     }
 
-    /// A row of unit length for each text of `ids`, which is nested, `[texts, *]`. Working
-    /// memory is left in `buffer`, for the next batch.
-    pub fn encode(&self, ids: &Tensor, buffer: &mut Option<Tensor>) -> Result<Tensor> {
-        let batch = self.embeddings.look_up(ids)?;
-        let scratch = Scratch::new(&batch, &self.config, buffer)?;
-        self.layers.iter().try_for_each(|layer| layer.apply(&batch, &scratch))?;
-        pool(&batch)
+    /// A row of unit length for each text of `ids`, which is nested, `[texts, *]`.
+    pub fn encode(&self, ids: &Tensor) -> Result<Tensor> {
+        let tokens = self.embeddings.look_up(ids)?;
+        let tokens = self.layers.iter().try_fold(tokens, |x, layer| layer.apply(&x))?;
+        // The sum has the direction of the mean, and is defined for a text without tokens.
+        let sums = tokens.sum(1)?;
+        Ok((&sums / sums.vector_norm_with(2.0, 1, true, None)?.clamp_min(1e-12)?)?)
     }
-}
-
-/// The mean of each text's tokens, at unit length. Their sum has the same direction.
-fn pool(batch: &Tensor) -> Result<Tensor> {
-    let pooled = Tensor::zeros([batch.size(0)?, batch.size(2)?], ScalarType::Float, Device::CPU)?;
-    for (sum, text) in pooled.write_strided()?.rows_mut()?.zip(batch.read_components()?) {
-        text.rows()?.for_each(|token| kernels::add(sum, token));
-        kernels::normalize(sum);
-    }
-    Ok(pooled)
 }

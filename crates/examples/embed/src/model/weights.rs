@@ -1,4 +1,4 @@
-//! A model's `model.safetensors`, mapped.
+//! A model's weights, checked against its configuration.
 
 use std::path::Path;
 
@@ -16,22 +16,19 @@ pub struct Weights {
 
 impl Weights {
     pub fn open(path: &Path) -> Result<Self> {
-        // SAFETY: like every program that maps a model, this one needs the file to be left alone
-        // while it runs. Its own output replaces a file by renaming, which a mapping survives.
-        let file = unsafe { aten_interop::open_mapped(path) }?;
+        let file = aten_interop::open(path)?;
         let prefix = file.tensors().iter().find_map(|tensor| tensor.name().strip_suffix(WORDS));
         let prefix = prefix
             .with_context(|| format!("{} is not a BERT model: it lacks {WORDS}", path.display()))?;
         Ok(Self { prefix: prefix.to_owned(), file })
     }
 
-    /// A weight as guards need it. That is a view of the file, unless it has another dtype than
-    /// `f32` or is misaligned there.
+    /// A weight in `f32`.
     pub fn get(&self, name: &str, sizes: &[i64]) -> Result<Tensor> {
-        Ok(self.stored(name, sizes)?.to_dtype(ScalarType::Float)?.aligned()?)
+        Ok(self.stored(name, sizes)?.to_dtype(ScalarType::Float)?)
     }
 
-    /// A view of a weight as the file has it. A size of -1 stands for any but 0.
+    /// A weight as the file has it. A size of -1 stands for any but 0.
     pub fn stored(&self, name: &str, sizes: &[i64]) -> Result<Tensor> {
         let name = format!("{}{name}", self.prefix);
         // Checkpoints that came from TensorFlow keep its names.
@@ -49,19 +46,5 @@ impl Weights {
             "{path}: {name} is {dtype}, and this program cannot run a quantised model"
         );
         Ok(tensor)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_aligned_weight_is_a_view_of_the_file() -> Result<()> {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/tiny/model.safetensors");
-        let weight =
-            Weights::open(&path)?.get("encoder.layer.1.output.dense.weight", &[21, 203])?;
-        assert!(weight.storage()?.is_read_only(), "a copy would be writable");
-        Ok(())
     }
 }

@@ -8,9 +8,10 @@ use aten_native::{
 use c10_core::Fence;
 
 use super::copies::is_small_tensor;
+use crate::elements::Elements;
 use crate::input::Input;
 use crate::shape::{Piece, is_costly, samples, tabulate};
-use crate::world::{Bits, Hold, Use, Values, World, id_of, is_lazy, overlaps_itself, span_of};
+use crate::world::{Bits, Hold, Use, Values, World, id_of, is_lazy, overlaps_itself};
 
 /// The element types that stand for all others of their size.
 trait Word: Element + Into<i64> + From<bool> {
@@ -91,7 +92,12 @@ fn take_as<T: Word>(world: &mut World, input: &mut Input, tensor: &mut Tensor) {
         _ => write_parts::<T>(&mut judge, input, &values),
     };
     if let Some(release) = release {
-        world.holds.push(Hold { storage: id_of(tensor), bytes: span_of(tensor), purpose, release });
+        world.holds.push(Hold {
+            storage: id_of(tensor),
+            elements: Elements::of(tensor),
+            purpose,
+            release,
+        });
     }
 }
 
@@ -173,7 +179,7 @@ pub fn pin(world: &mut World, input: &mut Input) {
     let pinned = world.any(input).storage().unwrap().pin();
     let storage = pinned.storage().id();
     let release = Box::new(move || assert_eq!(pinned.storage().pin().base(), pinned.base()));
-    world.holds.push(Hold { storage, bytes: 0..0, purpose: Use::Pin, release });
+    world.holds.push(Hold { storage, elements: Elements::default(), purpose: Use::Pin, release });
 }
 
 pub fn release(world: &mut World, input: &mut Input) {

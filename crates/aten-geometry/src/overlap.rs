@@ -11,12 +11,10 @@
 //! # Ok::<(), aten_geometry::Error>(())
 //! ```
 
-mod solver;
-
 use std::ops::Range;
 
 use c10_core::bail;
-use solver::{Solver, Term, Terms, extended_gcd};
+use c10_core::solver::{Solver, Term, Terms, axes};
 
 use crate::index_width::reach;
 use crate::{Result, Strided, layout};
@@ -95,12 +93,12 @@ fn search_itself(layout: &Strided) -> Overlap {
     }
     // Two indices collide if their difference moves nowhere. Take each axis in turn for the last
     // on which they differ: by at least 1 there, and by up to `most` either way on those before.
-    let mut solver = Solver::new();
+    let mut solver = Solver::default();
     let (mut inner, mut inner_reach) = (Terms::new(), 0);
     for axis in axes {
         let mut terms = inner.clone();
         terms.push(Term { most: axis.most - 1, ..axis });
-        match solver.can_sum_to(terms, inner_reach - axis.step) {
+        match answer_of(solver.can_sum_to(terms, inner_reach - axis.step)) {
             Overlap::No => {}
             answer => return answer,
         }
@@ -134,25 +132,15 @@ pub fn check_writable(layout: &Strided) -> Result<()> {
 pub fn share_memory(a: &Strided, a_item_size: usize, b: &Strided, b_item_size: usize) -> Overlap {
     match (byte_range(a, a_item_size), byte_range(b, b_item_size)) {
         (Some(x), Some(y)) if !intersect(&x, &y) => Overlap::No,
-        (Some(x), Some(y)) => {
-            search_pair([(a, a_item_size), (b, b_item_size)], y.end - 1 - x.start)
-        }
+        (Some(x), Some(y)) => answer_of(
+            Solver::default().can_meet([(a, a_item_size), (b, b_item_size)], y.end - 1 - x.start),
+        ),
         _ => Overlap::TooHard,
     }
 }
 
-/// Walking forward from the first byte of one view and backward from the last byte of the other,
-/// the two meet if their steps add up to the `distance` between those bytes.
-fn search_pair(views: [(&Strided, usize); 2], distance: i64) -> Overlap {
-    let [a_size, b_size] = views.map(|(_, item_size)| item_size as i128);
-    // Elements start on multiples of this unit, so it is enough to look at the first byte of each.
-    let (unit, _) = extended_gcd(a_size, b_size);
-    let mut terms = Terms::new();
-    for (layout, item_size) in [(views[0].0, a_size), (views[1].0, b_size)] {
-        terms.extend(axes(layout).map(|axis| Term { step: axis.step * item_size, ..axis }));
-        terms.push(Term { step: unit, most: item_size / unit - 1 });
-    }
-    Solver::new().can_sum_to(terms, i128::from(distance) - (unit - 1))
+fn answer_of(found: Option<bool>) -> Overlap {
+    found.map_or(Overlap::TooHard, |meets| if meets { Overlap::Yes } else { Overlap::No })
 }
 
 /// PyTorch's shallow test of two views of one storage. It refuses a copy between them on `Partial`.
@@ -173,12 +161,6 @@ pub fn status(a: &Strided, a_item_size: usize, b: &Strided, b_item_size: usize) 
 fn is_dense(layout: &Strided) -> bool {
     // A valid layout of plain integers gives no error.
     layout::is_non_overlapping_and_dense(layout.sizes(), layout.strides()).unwrap_or(false)
-}
-
-/// The dimensions with more than one entry.
-fn axes(layout: &Strided) -> impl Iterator<Item = Term> {
-    let axes = layout.sizes().iter().zip(layout.strides()).filter(|&(&size, _)| size > 1);
-    axes.map(|(&size, &stride)| Term { step: stride.into(), most: (size - 1).into() })
 }
 
 /// From the first byte to just past the last, unless that overflows.

@@ -4,10 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
-use hf_hub::{HFClientSync, HFRepositorySync, RepoTypeModel};
+use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub struct Repository(HFRepositorySync<RepoTypeModel>);
+
+impl std::fmt::Debug for Repository {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0.repo_path())
+    }
+}
 
 impl Repository {
     pub fn new(name: &str) -> Result<Self> {
@@ -15,11 +21,22 @@ impl Repository {
         Ok(Self(HFClientSync::new()?.model(owner, name)))
     }
 
+    pub fn has(&self, name: &str) -> Result<bool> {
+        match self.file(name) {
+            Err(error) if matches!(error.downcast_ref(), Some(HFError::EntryNotFound { .. })) => {
+                Ok(false)
+            }
+            found => found.map(|_| true),
+        }
+    }
+
     /// A file that is in the cache needs no network.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         let request = || self.0.download_file().filename(name);
-        if let Ok(path) = request().local_files_only(true).send() {
-            return Ok(path);
+        match request().local_files_only(true).send() {
+            // The cache also knows which files a model lacks.
+            known @ (Ok(_) | Err(HFError::EntryNotFound { .. })) => return Ok(known?),
+            Err(_) => {}
         }
         let model = self.0.repo_path();
         eprintln!("fetching {name} of {model}");
