@@ -40,10 +40,17 @@ pub fn run(shell: &Shell) -> Result<()> {
     for (file, folder) in FILES.map(|(file, folder)| (Path::new(file), folder)) {
         copies.push((file.into(), bundle.join(folder).join(file.file_name().unwrap_or_default())));
     }
+    for archive in shell.read_dir("crates/aten-export/tests/archives")? {
+        let to = bundle.join("archives").join(archive.file_name().unwrap_or_default());
+        copies.push((archive, to));
+    }
     let mut bytes = 0;
     for (from, to) in copies {
         shell.create_dir(to.parent().unwrap_or(&bundle))?;
         shell.copy_file(from, &to)?;
+        if to.starts_with(bundle.join("bin")) {
+            cmd!(shell, "strip {to}").quiet().run()?;
+        }
         bytes += to.metadata()?.len();
     }
     ensure!(

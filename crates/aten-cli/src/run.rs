@@ -28,13 +28,17 @@ pub struct Options {
     /// Where to run.
     #[arg(long, value_name = "D", default_value = "cpu")]
     device: Device,
+    /// Let a GPU round the factors of float32 products to TF32, which is faster.
+    #[cfg(feature = "cuda")]
+    #[arg(long)]
+    tf32: bool,
     /// Draw the random numbers that PyTorch draws after manual_seed(N).
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Time this many more runs, and end with a line of JSON.
     #[arg(long, value_name = "N")]
     repeat: Option<NonZero<u32>>,
-    /// Print the time of each operator.
+    /// Print the time of each operator, and for a GPU the nodes that needed the host.
     #[arg(long)]
     profile: bool,
 }
@@ -52,6 +56,8 @@ pub fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         );
     }
     aten_native::set_num_threads(options.threads.map_or(0, NonZero::get));
+    #[cfg(feature = "cuda")]
+    aten_native::cuda::set_allow_tf32(options.tf32);
     let start = Instant::now();
     let program = LoadOptions::new().device(options.device).load(&options.model)?;
     let load_ms = start.elapsed().as_secs_f64() * 1e3;

@@ -55,6 +55,11 @@ macro_rules! functions {
                 self as u8 >= Self::Reciprocal as u8 && self != Self::Relu
             }
 
+            /// The name of its row.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name)),+ }
+            }
+
             /// How many operands it takes.
             pub fn arity(self) -> usize {
                 match self { $(Self::$name => count!$operands),+ }

@@ -167,6 +167,10 @@ impl<T: Lane> Job<'_, T> {
         let is_constant =
             |operand: usize| self.plan.loops().iter().all(|it| it.strides[operand] == 0);
 
+        let is_same_in_each_row =
+            |operand: usize| self.plan.loops()[1..].iter().all(|it| it.strides[operand] == 0);
+        // How many elements such operands have in their tiles already, from the start of a row.
+        let mut repeated = 0;
         let pitch =
             |operand: usize| self.plan.loops().get(1).map_or(0, |it| it.strides[operand]) as usize;
         // How many of a run's `len` elements are evenly spaced: all, or a row.
@@ -214,6 +218,15 @@ impl<T: Lane> Job<'_, T> {
             let is_even = |operand: usize| runs.len() == 1 && stretch(operand, len) == len;
             let (is_first, is_direct) =
                 (start == elements.start, self.is_direct && !self.streams && is_even(0));
+            let has_whole_rows = runs.len() == 1 && runs[0].2 == 0 && len > row;
+            let is_repeat = has_whole_rows && len <= repeated;
+            repeated = if is_repeat {
+                repeated
+            } else if has_whole_rows {
+                len
+            } else {
+                0
+            };
             for (index, register) in registers.iter().enumerate() {
                 let mut found = scratch.wrapping_add(index * room).cast::<T>().cast_const();
                 // SAFETY: the plan's positions are valid. A step reads `len` values that earlier
@@ -233,6 +246,8 @@ impl<T: Lane> Job<'_, T> {
                                 && at(0).cast::<T>().is_aligned()
                             {
                                 found = at(0).cast();
+                            } else if is_repeat && is_same_in_each_row(operand) {
+                                // Its tile is as the last round left it.
                             } else if !is_constant(operand) {
                                 for (run, (part, ..)) in runs.iter().enumerate() {
                                     let (tile, width) = (

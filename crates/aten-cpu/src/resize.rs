@@ -3,6 +3,7 @@
 use c10_core::{Result, list};
 
 use crate::Fresh;
+use crate::matmul::Matrix;
 use crate::vector::vectorized;
 
 /// How many neighbours are summed in registers.
@@ -58,6 +59,55 @@ impl ByteTaps {
                             self.sum::<GROUP>(taps, src, out);
                         } else {
                             self.sum::<1>(taps, src, out);
+                        }
+                    }
+                });
+            },
+        );
+    }
+
+    /// Resizes `rows` of pixels with two to four `channels`. Four rows are woven into one, whose
+    /// pixels then fill a group.
+    pub fn apply_to_pixels(&self, rows: Matrix<'_, u8>, channels: usize, out: &mut Fresh<'_, u8>) {
+        match channels {
+            2 => self.by_fours::<2>(rows, out),
+            3 => self.by_fours::<3>(rows, out),
+            _ => self.by_fours::<4>(rows, out),
+        }
+    }
+
+    fn by_fours<const CHANNELS: usize>(&self, rows: Matrix<'_, u8>, out: &mut Fresh<'_, u8>) {
+        let ([height, width], outputs) = (rows.sizes(), self.edges.len() - 1);
+        let (size, pitch) = (width / CHANNELS, outputs * CHANNELS);
+        let scratch = || (vec![[[0u8; 4]; 4]; size], vec![[[0u8; 4]; 4]; outputs]);
+        out.for_each_chunk(
+            (4 * pitch, 8 * self.taps.len()),
+            scratch,
+            |chunk, out, (woven, sums)| {
+                vectorized!({
+                    for place in 0..4 {
+                        let row = rows.row((4 * chunk + place).min(height - 1));
+                        // Whole words are quicker, and only the last pixel has none.
+                        for (pixel, word) in woven.iter_mut().zip(row.windows(4).step_by(CHANNELS))
+                        {
+                            pixel[place].copy_from_slice(word);
+                        }
+                        woven[size - 1][place][..CHANNELS]
+                            .copy_from_slice(&row[width - CHANNELS..]);
+                    }
+                    let woven = woven.as_flattened().as_flattened();
+                    for (sums, edges) in sums.iter_mut().zip(self.edges.windows(2)) {
+                        self.sum::<GROUP>(
+                            &self.taps[edges[0]..edges[1]],
+                            woven,
+                            sums.as_flattened_mut(),
+                        );
+                    }
+                    for (place, row) in out.chunks_exact_mut(pitch).enumerate() {
+                        for (pixel, sums) in
+                            row.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(&*sums)
+                        {
+                            pixel.copy_from_slice(&sums[place][..CHANNELS]);
                         }
                     }
                 });

@@ -149,6 +149,11 @@ impl Window {
         Ok(Self(all))
     }
 
+    /// The slides, with those that are absent as a size of 1.
+    pub fn slides(&self) -> [Slide; 3] {
+        self.0
+    }
+
     /// How many elements a plane of the input has.
     pub fn inputs(&self) -> usize {
         self.0.iter().map(|it| it.input).product()

@@ -42,6 +42,7 @@ impl Generator {
 
     /// Lends `draw` the current stream. It must call no operator.
     pub(crate) fn with_current<R>(draw: impl FnOnce(&mut Stream) -> R) -> R {
+        crate::engine::trips::note_host_trip();
         let current =
             modes::attached::<Self>().next().map_or_else(Self::of_process, |it| (*it).clone());
         draw(&mut current.0.lock())

@@ -1,4 +1,4 @@
-//! Compiles the stand-in into `libcuda.so`.
+//! Compiles the stand-in into `libcuda.so` and `libcublasLt.so`.
 #![forbid(unsafe_code)]
 
 use std::env;
@@ -16,15 +16,22 @@ fn main() {
         return;
     }
     let folder = variable("OUT_DIR");
+    compile(&folder, "libcuda.so", &SOURCES, &["-O2"]);
+    let beside_driver = ["-O3", "-L", &folder, "-lcuda", "-Wl,-rpath,$ORIGIN"];
+    compile(&folder, "libcublasLt.so", &["cublaslt"], &beside_driver);
+    println!("cargo::rustc-env=STANDIN_FOLDER={folder}");
+}
+
+fn compile(folder: &str, library: &str, sources: &[&str], options: &[&str]) {
     let compiler = env::var("CXX").unwrap_or_else(|_| "c++".into());
     let status = Command::new(&compiler)
-        .args(["-std=c++17", "-O2", "-Wall", "-shared", "-fPIC"])
+        .args(["-std=c++17", "-Wall", "-shared", "-fPIC"])
         .args(["-fvisibility=hidden", "-fno-strict-aliasing", "-ffp-contract=off"])
-        .args(SOURCES.map(|name| format!("driver/{name}.cpp")))
-        .args(["-pthread", "-Wl,-soname,libcuda.so", "-Wl,-z,nodelete", "-o"])
-        .arg(Path::new(&folder).join("libcuda.so"))
+        .args(sources.iter().map(|name| format!("driver/{name}.cpp")))
+        .args(options)
+        .args(["-pthread", &format!("-Wl,-soname,{library}"), "-Wl,-z,nodelete", "-o"])
+        .arg(Path::new(folder).join(library))
         .status()
         .unwrap_or_else(|error| panic!("the stand-in needs a C++ compiler: `{compiler}`: {error}"));
-    assert!(status.success(), "`{compiler}` could not compile the stand-in");
-    println!("cargo::rustc-env=STANDIN_FOLDER={folder}");
+    assert!(status.success(), "`{compiler}` could not compile {library}");
 }

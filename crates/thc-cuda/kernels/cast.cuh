@@ -1,14 +1,8 @@
 // Elements whose dtype is known only at run time: every cast, by way of the widest type of a kind.
 #pragma once
 
+#include "dtype.cuh"
 #include "floats.cuh"
-
-// The codes of `ScalarType`.
-enum Dtype : u32 {
-  U8 = 0, I8 = 1, I16 = 2, I32 = 3, I64 = 4, F16 = 5, F32 = 6, F64 = 7, C64 = 9, C128 = 10,
-  BOOL = 11, BF16 = 15, F8E5M2 = 23, F8E4M3FN = 24, F8E5M2FNUZ = 25, F8E4M3FNUZ = 26,
-  U16 = 27, U32 = 28, U64 = 29,
-};
 
 // The bytes of one element, and then zeros.
 struct Bits {

@@ -1,6 +1,7 @@
 // Copies, casts, fills and comparisons over nested loops. One may take its steps from a list.
 #include "cast.cuh"
 #include "convert.cuh"
+#include "fault.cuh"
 #include "index.cuh"
 
 // Positions count in the operation's own units, which may be packs.
@@ -18,8 +19,10 @@ struct Operands {
 template <class Index>
 struct Strided {
   Operands operands;
-  // An i64 for each step of the loop `indexed_loop`. One that is not below `bound` is skipped.
+  // An i64 for each step of the loop `indexed_loop`. One that is not below `bound` is skipped, or
+  // with a place for a report is reported and taken as 0.
   u64 indices, bound, count;
+  Fault fault;
   u32 rank, indexed_loop;
   u64 indices_pick_dst;
   Loops<Index> loops;
@@ -142,6 +145,7 @@ DEVICE void strided(const Strided<Index>& p) {
     for (u32 item = 0; item < ITEMS_PER_THREAD; ++item) {
       Index step = loop.size.split(number[item]);
       u64 index = load<u64>(p.indices + u64(step) * 8);
+      if (index >= p.bound && p.fault.report != 0) p.fault.raise(index, p.bound), index = 0;
       wanted[item] &= index < p.bound;
       bool scatter = p.indices_pick_dst;
       loop.step(position[item], scatter ? Index(index) : step, scatter ? step : Index(index));

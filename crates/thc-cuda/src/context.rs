@@ -2,8 +2,9 @@
 
 use c10_core::{Device, DeviceType, Result, ensure, set_allocator};
 use once_cell::sync::OnceCell;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
+use crate::compute::Blas;
 use crate::driver::{self, Handle, Status, call, cu};
 use crate::launch::Kernels;
 use crate::memory::{Pool, early};
@@ -18,6 +19,9 @@ pub(crate) struct Context {
     pub default_stream: OnceCell<Stream>,
     pub pool: Pool,
     pub kernels: Kernels,
+    pub blas: OnceCell<Blas>,
+    /// The driver refuses to wait for a device while a graph is captured on it.
+    pub capturing: RwLock<()>,
     /// Handles wait here to be used again, so that a drop makes no call that could fail.
     pub spare_events: Mutex<Vec<Handle>>,
     pub spare_streams: Mutex<Vec<Handle>>,
@@ -75,6 +79,8 @@ impl Context {
             default_stream: OnceCell::new(),
             pool: Pool::new(),
             kernels: Kernels::default(),
+            blas: OnceCell::new(),
+            capturing: RwLock::default(),
             spare_events: Mutex::default(),
             spare_streams: Mutex::default(),
             peers: cells(count),
@@ -106,8 +112,9 @@ impl Context {
         result
     }
 
-    /// Waits for all work on all streams. That ends any capture of a graph on the device.
+    /// Waits for all work on all streams. That ends another library's capture of a graph.
     pub fn synchronize(&self) -> Result<()> {
+        let _no_capture = self.capturing.read_recursive();
         // SAFETY: a context is current.
         self.scope(|| unsafe { call!(cuCtxSynchronize()) })
     }
@@ -145,7 +152,7 @@ impl Context {
         self.scope(|| {
             // SAFETY: nothing refers to a spare, and the driver lets work that is queued finish.
             drain(&self.spare_events, |event| unsafe { call!(cuEventDestroy_v2(event.raw())) })?;
-            // SAFETY: as above.
+            // SAFETY: nothing refers to a spare stream, and its work still runs to its end.
             drain(&self.spare_streams, |stream| unsafe { call!(cuStreamDestroy_v2(stream.raw())) })
         })
     }

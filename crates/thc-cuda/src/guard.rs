@@ -58,6 +58,8 @@ impl KernelGuard {
             Access::Read => region.shared(),
             Access::Write => overlap::check_writable(layout).map(|()| region.exclusive())?,
         })?;
+        crate::recording::spoil();
+        uses::verify(lease.owner())?;
         uses::order(&[(lease.owner(), access)], stream)?;
         Ok(Self { lease, stream: stream.clone(), access, dtype, layout: layout.clone() })
     }

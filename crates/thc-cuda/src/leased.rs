@@ -6,11 +6,11 @@ use std::sync::Arc;
 use aten_geometry::plan::{CopyClass, CopyPlan};
 use c10_core::{OperatorLeases, Result, ScalarType, Storage, bail, ensure};
 
-use crate::Stream;
 use crate::driver::call;
 use crate::launch::{self, Buffer, Scratch};
 use crate::memory::{Access, Memory};
-use crate::uses::{Use, Uses};
+use crate::uses::{self, Use, Uses};
+use crate::{Stream, recording};
 
 /// A leased storage, and the dtype of its elements.
 pub type Operand<'a> = (&'a Storage, ScalarType);
@@ -33,7 +33,9 @@ pub fn on_stream<'a, T>(
     let (device, mut stranger) = (stream.device(), None);
     let uses = all.filter_map(|(storage, access)| {
         stranger = stranger.or(Some(storage.device()).filter(|&other| other != device));
-        use_of(leases, storage, access)
+        let found = use_of(leases, storage, access)?;
+        recording::note_use(storage, found);
+        Some(found)
     });
     let _ordered = Uses::begin(uses, stream)?;
     if let Some(other) = stranger {
@@ -51,6 +53,14 @@ fn use_of<'a>(
     let memory = leases.owner::<Memory>(storage);
     let untracked = || storage.has_data() && !storage.is_owned_by::<Memory>();
     (memory.is_some() || untracked()).then_some((memory, access))
+}
+
+/// Waits for the checks that a leased storage depends on, before the host learns of its values.
+///
+/// # Errors
+/// One has failed.
+pub fn verify(leases: &OperatorLeases<'_>, storage: &Storage) -> Result<()> {
+    uses::verify(leases.owner(storage))
 }
 
 /// The memory of a leased storage on a device.
@@ -85,6 +95,9 @@ pub unsafe fn copy(
     let stream = Stream::current(if to.is_cpu() { from } else { to })?;
     if plan.numel() == 0 {
         return Ok(());
+    }
+    if from != to {
+        verify(&leases, src.0)?;
     }
     let transfer = Transfer { plan, leases: &leases, dst, src, stream: &stream };
     // SAFETY: the caller vouches for the memory, and host memory stays leased until the end.
@@ -259,6 +272,14 @@ impl Transfer<'_, '_> {
 /// # Safety
 /// `host` stays leased until the stream is done, and there is room for it at `address`.
 unsafe fn send(host: &Span, address: u64, stream: &Stream) -> Result<()> {
+    if recording::is_on() {
+        // SAFETY: the pinned block has room for the span, and the caller vouches for both sides.
+        return unsafe {
+            // A graph needs a copy of its own.
+            let keep = |to: *mut u8| to.copy_from_nonoverlapping(host.first, host.bytes);
+            launch::upload(address, host.bytes, keep, stream)
+        };
+    }
     // SAFETY: the caller vouches for both sides.
     stream.submit(|on| unsafe {
         call!(cuMemcpyHtoDAsync_v2(address, host.first.cast(), host.bytes, on.raw()))

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::context::Context;
 use crate::driver::{Handle, call};
-use crate::{Event, current};
+use crate::{Event, current, recording};
 
 /// The raw values of `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD`.
 const LEGACY: usize = 1;
@@ -137,9 +137,9 @@ impl Stream {
     #[doc(alias = "block")]
     pub fn wait(&self, event: &Event) -> Result<()> {
         // SAFETY: both are alive.
-        self.submit(|stream| unsafe {
-            call!(cuStreamWaitEvent(stream.raw(), event.handle().raw(), 0))
-        })
+        self.0
+            .context
+            .scope(|| unsafe { call!(cuStreamWaitEvent(self.as_raw(), event.handle().raw(), 0)) })
     }
 
     /// Waits until the work queued so far is done.
@@ -159,9 +159,20 @@ impl Stream {
         self.0.id
     }
 
-    /// Calls `queue` with the stream's handle, in the stream's context.
+    /// Calls `queue` with the stream's handle, in the stream's context. A graph cannot repeat it.
     pub(crate) fn submit(&self, queue: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
+        recording::spoil();
         self.0.context.scope(|| queue(self.0.handle))
+    }
+
+    /// Like [`submit`](Self::submit), for work that a graph can repeat.
+    pub(crate) fn queue(
+        &self,
+        step: impl Fn(Handle) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        self.0.context.scope(|| step(self.0.handle))?;
+        recording::add(self, step);
+        Ok(())
     }
 
     /// Waits for the work queued so far, where a failure cannot be reported.

@@ -21,6 +21,7 @@ impl<'a> Uses<'a> {
     pub fn begin(uses: impl IntoIterator<Item = Use<'a>>, stream: &'a Stream) -> Result<Self> {
         let uses: SmallVec<_> = uses.into_iter().collect();
         order(&uses, stream)?;
+        pass_checks_on(&uses)?;
         Ok(Self { uses, stream })
     }
 }
@@ -29,6 +30,26 @@ impl Drop for Uses<'_> {
     fn drop(&mut self) {
         record(&self.uses, self.stream);
     }
+}
+
+/// What is written depends on the checks of what is read.
+fn pass_checks_on(uses: &[Use<'_>]) -> Result<()> {
+    let with = |wanted: Access| uses.iter().filter(move |it| it.1 == wanted).map(|it| it.0);
+    for read in with(Access::Read).flatten() {
+        let checks = read.usage().checks();
+        for written in with(Access::Write).filter(|_| !checks.is_empty()) {
+            match written {
+                Some(memory) => memory.usage().add_checks(&checks),
+                None => read.usage().verify()?,
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Verifies the checks of memory that is about to leave our sight.
+pub(crate) fn verify(memory: Option<&Memory>) -> Result<()> {
+    memory.map_or(Ok(()), |memory| memory.usage().verify())
 }
 
 pub(crate) fn order(uses: &[Use<'_>], stream: &Stream) -> Result<()> {

@@ -6,7 +6,7 @@ use aten_geometry::plan::{Dim, IndexPlan, Side};
 
 use super::axes::{self, Axis, Cursor};
 use super::copier::Copier;
-use super::kernels::{Block, move_elements, with_word};
+use super::kernels::{Block, copy_short, move_elements, with_word};
 use super::pass::split_block;
 use super::pipeline::Conversion;
 use super::{Dst, Src};
@@ -77,6 +77,9 @@ impl Picker<'_> {
         let widths = conversion.widths;
         let (inner, rows, _) = split_block(cell, widths);
         let is_small = cell.len() <= 1 && inner.size * widths.max() <= copier.thread_bytes;
+        let is_short_run = !conversion.casts()
+            && [inner.dst, inner.src] == [widths.dst; 2]
+            && inner.size * widths.dst <= 32;
         // SAFETY: the caller vouches for each cell.
         unsafe {
             match conversion.kernel(inner, rows).filter(|_| is_small) {
@@ -84,6 +87,10 @@ impl Picker<'_> {
                     self.for_each(outer, at, slices, |at| {
                         move_elements::<T>(&Block { at, inner: Axis::ONCE, outer: Axis::ONCE });
                     });
+                }),
+                // A call for each would take longer than the few bytes of a pixel.
+                Some(_) if is_short_run => self.for_each(outer, at, slices, |at| {
+                    copy_short(at.dst, at.src, inner.size * widths.dst)
                 }),
                 Some(kernel) => {
                     self.for_each(outer, at, slices, |at| {

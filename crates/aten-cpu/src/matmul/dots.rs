@@ -4,7 +4,6 @@
 use super::registers::Register;
 use super::tile::Stored;
 use crate::Lane;
-use crate::number::Number;
 
 /// How many columns are summed together.
 pub(super) const COLUMNS: usize = 4;

@@ -1,47 +1,19 @@
 //! Runs a graph, node by node.
 
-use std::collections::HashMap;
-use std::fmt;
-use std::time::{Duration, Instant};
-
 use aten_native::dispatch::{Returned, Value};
 use aten_native::registry::Overload;
 use aten_native::{Scalar, Tensor, TensorImpl};
 use c10_core::{Result, bail, ensure};
 
+use super::profile::Stopwatch;
 use super::{Argument, Datum, Graph, Item, Node, Operation};
 use crate::sizes::is_true;
 use crate::text::Shown;
 
-/// Where a run's time went. It prints as a table.
-#[derive(Clone, Debug, Default)]
-pub struct Profile(HashMap<&'static str, (u64, Duration)>);
-
-impl Profile {
-    /// Each operator with its number of calls and their time, the largest first.
-    pub fn rows(&self) -> Vec<(&'static str, u64, Duration)> {
-        let mut rows: Vec<_> =
-            self.0.iter().map(|(&name, &(calls, time))| (name, calls, time)).collect();
-        rows.sort_by_key(|&(name, _, time)| (std::cmp::Reverse(time), name));
-        rows
-    }
-}
-
-impl fmt::Display for Profile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let total: Duration = self.0.values().map(|it| it.1).sum();
-        write!(f, "{:>10} {:>6} {:>7}  operator", "ms", "share", "calls")?;
-        self.rows().into_iter().try_for_each(|(name, calls, time)| {
-            let share = 100.0 * time.div_duration_f64(total);
-            write!(f, "\n{:10.3} {share:5.1}% {calls:7}  {name}", time.as_secs_f64() * 1e3)
-        })
-    }
-}
-
 /// The values of one run.
 pub(crate) struct Frame<'a> {
     slots: Vec<Datum>,
-    profile: Option<&'a mut Profile>,
+    stopwatch: Option<Stopwatch<'a>>,
 }
 
 /// A list whose items have been looked up.
@@ -53,8 +25,8 @@ enum List {
 }
 
 impl<'a> Frame<'a> {
-    pub fn new(slots: usize, profile: Option<&'a mut Profile>) -> Self {
-        Self { slots: vec![Datum::None; slots], profile }
+    pub fn new(slots: usize, stopwatch: Option<Stopwatch<'a>>) -> Self {
+        Self { slots: vec![Datum::None; slots], stopwatch }
     }
 
     fn get<'b>(&'b self, item: &'b Item) -> &'b Datum {
@@ -74,17 +46,13 @@ impl<'a> Frame<'a> {
         );
         graph.inputs.iter().zip(inputs).for_each(|(&slot, input)| self.slots[slot] = input);
         for node in &graph.nodes {
-            let start = self
-                .profile
-                .as_ref()
-                .filter(|_| node.subgraphs().is_empty())
-                .map(|_| Instant::now());
+            self.stopwatch.iter_mut().try_for_each(Stopwatch::start)?;
             self.step(node)
                 .map_err(|error| error.context(format_args!("node `{}`", Shown(&node.name))))?;
             node.frees.iter().for_each(|&slot| self.slots[slot] = Datum::None);
-            if let (Some(profile), Some(start)) = (&mut self.profile, start) {
-                let (calls, time) = profile.0.entry(node.operator()).or_default();
-                (*calls, *time) = (*calls + 1, *time + start.elapsed());
+            if let Some(stopwatch) = self.stopwatch.as_mut().filter(|_| node.subgraphs().is_empty())
+            {
+                stopwatch.stop(node)?;
             }
         }
         let outputs = graph.outputs.iter().map(|item| self.get(item).clone()).collect();

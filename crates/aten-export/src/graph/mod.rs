@@ -2,6 +2,7 @@
 
 mod aliases;
 mod interpreter;
+mod profile;
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ pub(crate) use aliases::Aliases;
 use aten_native::registry::Overload;
 use aten_native::{Device, MemoryFormat, Result, Scalar, ScalarType, Tensor};
 pub(crate) use interpreter::Frame;
-pub use interpreter::Profile;
+pub use profile::Profile;
+pub(crate) use profile::Stopwatch;
 
 use crate::sizes::Arithmetic;
 

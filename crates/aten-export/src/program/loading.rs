@@ -80,7 +80,7 @@ impl LoadOptions {
     unsafe fn open(&self, path: &Path, is_mapped: bool) -> Result<Program> {
         // SAFETY: the callers map a file only if theirs have promised that it does not change.
         let program = unsafe { Archive::open(path, is_mapped) }.and_then(|archive| match archive {
-            Some(archive) => self.build(path, archive),
+            Some(archive) => self.clone().device(definite(self.device)?).build(path, archive),
             None => bail!(Format, "it has no program; write one with `torch.export.save(torch.export.export(model, inputs), path)`"),
         });
         program.map_err(|error| error.context(path.display()))
@@ -113,6 +113,8 @@ impl LoadOptions {
             rewrites::simplify(&mut graph, &metas);
         }
         let aliases = Aliases::new(&graph, metas.len(), &ties);
+        let is_shared = |&slot: &Slot| aliases.is_written(slot) || aliases.is_returned(slot);
+        let is_replayable = self.rewrites && !given.iter().any(is_shared);
         let (buffers, weights): (Vec<_>, Vec<_>) =
             stored.into_iter().partition(|it| aliases.is_written(it.0));
         fixed.extend(weights.into_iter().map(|(slot, tensor)| (slot, Datum::Tensor(tensor))));
@@ -140,6 +142,9 @@ impl LoadOptions {
             buffers,
             constants,
             device: self.device,
+            is_replayable,
+            #[cfg(feature = "cuda")]
+            replay: Default::default(),
         })
     }
 
@@ -177,9 +182,18 @@ impl LoadOptions {
         if !self.device.is_cpu() {
             let (slots, tensors): (Vec<_>, Vec<_>) = inputs.stored.into_iter().unzip();
             inputs.stored =
-                slots.into_iter().zip(weights::copies(&tensors, self.device)?).collect();
+                slots.into_iter().zip(weights::copies(&tensors, Some(self.device))?).collect();
         }
         Ok(inputs)
+    }
+}
+
+/// `device` with its index, so that a run does not depend on its thread's current device.
+fn definite(device: Device) -> Result<Device> {
+    if device.is_cuda() {
+        Ok(Tensor::empty([0], aten_native::ScalarType::Byte, device)?.device())
+    } else {
+        Ok(device)
     }
 }
 

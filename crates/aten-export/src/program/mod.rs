@@ -1,6 +1,8 @@
 //! A loaded program, and its runs.
 
 mod loading;
+#[cfg(feature = "cuda")]
+mod replay;
 mod weights;
 
 use std::borrow::Borrow;
@@ -14,7 +16,7 @@ use c10_core::{Result, ensure};
 pub use loading::LoadOptions;
 
 use crate::archive::Archive;
-use crate::graph::{Datum, Frame, Graph, Profile};
+use crate::graph::{Datum, Frame, Graph, Profile, Stopwatch};
 use crate::signature::{Port, Signature};
 
 /// A program that `torch.export.save` wrote. Threads can run it at the same time.
@@ -33,12 +35,20 @@ pub struct Program {
     /// The ids of the storages of the other stored tensors.
     constants: HashSet<usize>,
     device: Device,
+    /// Whether a CUDA graph may stand for a run: it neither writes nor returns an input's memory.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    is_replayable: bool,
+    /// A program with buffers has one in each state instead.
+    #[cfg(feature = "cuda")]
+    replay: replay::Replay,
 }
 
 /// The buffers that a [`Program`] writes, such as a KV cache, from one run to the next.
 pub struct State {
     start: Arc<[Tensor]>,
     buffers: Vec<Tensor>,
+    #[cfg(feature = "cuda")]
+    replay: replay::Replay,
 }
 
 impl Program {
@@ -106,7 +116,9 @@ impl Program {
     pub fn new_state(&self) -> Result<State> {
         Ok(State {
             start: Arc::clone(&self.buffers),
-            buffers: weights::copies(&self.buffers, self.device)?,
+            buffers: weights::copies(&self.buffers, None)?,
+            #[cfg(feature = "cuda")]
+            replay: replay::Replay::default(),
         })
     }
 
@@ -141,6 +153,26 @@ impl Program {
 
     fn execute(
         &self,
+        inputs: Vec<Datum>,
+        state: &State,
+        profile: Option<&mut Profile>,
+    ) -> Result<Vec<Tensor>> {
+        #[cfg(feature = "cuda")]
+        if self.device.is_cuda() {
+            if !self.is_replayable || profile.is_some() {
+                return replay::checked(|| self.interpret(inputs, state, profile));
+            }
+            let is_repeatable = self.buffers.is_empty();
+            let replay = if is_repeatable { &self.replay } else { &state.replay };
+            return replay.run(inputs, (self.device, is_repeatable), |inputs| {
+                self.interpret(inputs, state, None)
+            });
+        }
+        self.interpret(inputs, state, profile)
+    }
+
+    fn interpret(
+        &self,
         mut inputs: Vec<Datum>,
         state: &State,
         profile: Option<&mut Profile>,
@@ -151,7 +183,8 @@ impl Program {
             }
         }
         inputs.extend(state.buffers.iter().cloned().map(Datum::Tensor));
-        let results = Frame::new(self.slots, profile).run(&self.graph, inputs)?;
+        let results = Frame::new(self.slots, profile.map(|it| Stopwatch::new(it, self.device)))
+            .run(&self.graph, inputs)?;
         let is_ours = |it: &Tensor| {
             it.storage().is_ok_and(|it| self.constants.contains(&it.id()))
                 || state.buffers.iter().any(|own| own.is_alias_of(it))

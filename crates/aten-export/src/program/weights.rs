@@ -23,15 +23,14 @@ fn bytes_of(tensor: &Tensor) -> Result<Tensor> {
     Tensor::from_storage(storage.clone(), ScalarType::Byte, 0, [storage.nbytes() as i64], None)
 }
 
-/// Copies on `device` that share storages as `tensors` do.
-pub(super) fn copies(tensors: &[Tensor], device: Device) -> Result<Vec<Tensor>> {
+/// Copies that share storages as `tensors` do, on `device` or else where they are.
+pub(super) fn copies(tensors: &[Tensor], device: Option<Device>) -> Result<Vec<Tensor>> {
     let mut storages = HashMap::<_, Storage>::new();
     let copy = |tensor: &Tensor| {
         let id = tensor.storage()?.id();
         if let std::collections::hash_map::Entry::Vacant(e) = storages.entry(id) {
             let bytes = bytes_of(tensor)?;
-            let copy =
-                if bytes.device() == device { bytes.deep_clone() } else { bytes.to_device(device) };
+            let copy = device.map_or_else(|| bytes.deep_clone(), |it| bytes.to_device(it));
             e.insert(copy?.storage()?.clone());
         }
         moved_to(tensor, storages[&id].clone())

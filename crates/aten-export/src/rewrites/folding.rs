@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aten_native::{Result, ScalarType, Tensor};
+use aten_native::{Device, Result, ScalarType, Tensor};
 
 use super::{Metas, sweep};
 use crate::graph::{Aliases, Argument, Datum, Frame, Graph, Item, Node};
@@ -44,8 +44,18 @@ pub(super) fn fold(graph: &mut Graph, metas: &Metas, aliases: &Aliases) {
         room = Some(room - if is_view { 0 } else { made.saturating_sub(taken).max(0) })
             .filter(|&it| it >= 0)?;
         // One that fails stays, and fails in each run.
-        Some(Frame::evaluate(node).ok()?.into_iter().map(Item::Known).collect())
+        let results = Frame::evaluate(node).ok()?;
+        results.iter().filter_map(|it| it.tensor().ok()).try_for_each(check_is_sound).ok()?;
+        Some(results.into_iter().map(Item::Known).collect())
     });
+}
+
+/// A GPU reports a bad index only when a value is read.
+fn check_is_sound(tensor: &Tensor) -> Result<()> {
+    if tensor.device().is_cuda() && tensor.numel()? > 0 {
+        tensor.as_strided([1], [1], None)?.to_device(Device::CPU)?;
+    }
+    Ok(())
 }
 
 /// Many models spell out a mask that hides nothing, or just the future.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use aten_native::prepared::{Activation, PackedConvolution, PackedMatrix};
-use aten_native::{Result, Scalar, ScalarType, Tensor};
+use aten_native::{Device, Result, Scalar, ScalarType, Tensor};
 
 use super::{Metas, formula, readers};
 use crate::graph::{Aliases, Argument, Datum, Graph, Item, Kernel, Node, Operation, Slot};
@@ -74,6 +74,8 @@ struct Packer<'a> {
     readers: Vec<Vec<usize>>,
     metas: &'a Metas,
     aliases: &'a Aliases,
+    /// A GPU reads a product's weights as they are, and has no layers that finish other nodes.
+    device: Device,
     matrices: HashMap<Identity, PackedMatrix>,
 }
 
@@ -84,10 +86,15 @@ struct Run {
     output: Slot,
 }
 
-pub(super) fn pack(graph: &mut Graph, metas: &Metas, aliases: &Aliases) -> Result<()> {
+pub(super) fn pack(
+    graph: &mut Graph,
+    metas: &Metas,
+    aliases: &Aliases,
+    device: Device,
+) -> Result<()> {
     let readers = readers(graph, metas.len());
     let nodes = std::mem::take(&mut graph.nodes).into_iter().map(Some).collect();
-    let mut packer = Packer { nodes, readers, metas, aliases, matrices: HashMap::new() };
+    let mut packer = Packer { nodes, readers, metas, aliases, device, matrices: HashMap::new() };
     for index in 0..packer.nodes.len() {
         // What cannot be packed stays as it is, and says what is wrong when it runs.
         let Some((layer, run)) = packer.linear(index).or_else(|| packer.convolution(index)) else {
@@ -151,6 +158,7 @@ impl Packer<'_> {
     }
 
     fn finish(&self, run: &mut Run) -> Option<Activation> {
+        self.device.is_cpu().then_some(())?;
         let sizes = |slot: Slot| self.metas[slot].as_ref().map(|it| &it.sizes);
         let addend = self.absorb(run, |node, slot| {
             self.term(node, slot)?.slot().filter(|&it| sizes(it) == sizes(slot))
@@ -160,7 +168,7 @@ impl Packer<'_> {
     }
 
     fn linear(&mut self, index: usize) -> Option<(Layer, Run)> {
-        let node = self.nodes[index].as_ref()?;
+        let node = self.nodes[index].as_ref().filter(|_| self.device.is_cpu())?;
         let is_one = |it: &Argument| it.real() == Some(1.0);
         let (input, matrix, bias) = match (node.operator(), &node.arguments[..]) {
             ("aten::linear", [input, matrix, bias]) => {

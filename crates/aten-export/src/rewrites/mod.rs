@@ -30,8 +30,8 @@ pub(crate) fn optimize(graph: &mut Graph, metas: &mut Metas, device: Device) -> 
     let aliases = Aliases::new(graph, metas.len(), &[]);
     folding::fold(graph, metas, &aliases);
     pruning::drop_unused(graph, metas.len());
-    if device.is_cpu() {
-        layers::pack(graph, metas, &aliases)?;
+    if device.is_cpu() || device.is_cuda() {
+        layers::pack(graph, metas, &aliases, device)?;
         chains::fuse(graph, metas, &aliases);
     }
     Ok(())

@@ -16,7 +16,7 @@ const OF_ROWS: &str = "linear layer_norm rms_norm embedding one_hot dropout";
 /// These are applied to each component, with any `dim` one lower.
 const OF_COMPONENTS: &str = "softmax log_softmax _softmax _log_softmax _safe_softmax sum nansum mean nanmean prod \
     amax amin argmax argmin max min any all count_nonzero logsumexp var std cumsum cumprod linalg_vector_norm \
-    sort argsort topk flip glu matmul bmm scaled_dot_product_attention";
+    sort argsort topk flip glu matmul bmm";
 
 pub(super) fn rule(name: &str, is_elementwise: bool) -> Option<Rule> {
     let name = name.trim_start_matches("aten::").split('.').next()?;
@@ -26,6 +26,7 @@ pub(super) fn rule(name: &str, is_elementwise: bool) -> Option<Rule> {
         _ if is_among(OF_METHODS) => {
             Some(|overload, values| overload.run_kernel(reborrowed(values)))
         }
+        "scaled_dot_product_attention" => Some(attention),
         _ if is_among(OF_ROWS) => Some(by_rows),
         _ if is_among(OF_COMPONENTS) => Some(by_components),
         _ => None,
@@ -148,6 +149,33 @@ fn by_rows(overload: &'static Overload, values: &[Value<'_>]) -> Result<Returned
         Ok(if it.is_nested() { rows.clone() } else { it.clone() })
     };
     from_rows(&Tensor::from_returned(call_with(overload, reborrowed(values), dense)?)?, first, kept)
+}
+
+/// A GPU takes all components in one launch.
+fn attention(overload: &'static Overload, values: &[Value<'_>]) -> Result<Returned> {
+    #[cfg(feature = "cuda")]
+    if let [
+        query,
+        key,
+        value,
+        Value::None,
+        Value::Float(0.0),
+        Value::Bool(is_causal),
+        scale @ (Value::None | Value::Float(_)),
+        Value::Bool(is_grouped),
+    ] = values
+        && let [Some(query), Some(key), Some(value)] = [query, key, value].map(tensor_in)
+        && query.device().is_cuda()
+        && let scale = if let Value::Float(scale) = scale { Some(*scale) } else { None }
+        && let Some(result) = crate::execute::gpu::ragged_attention(
+            [query, key, value],
+            scale,
+            [*is_causal, *is_grouped],
+        )?
+    {
+        return Ok(Returned::Tensor(result.into()));
+    }
+    by_components(overload, values)
 }
 
 /// A result is dense if the operator has reduced every ragged dimension away.

@@ -2,7 +2,7 @@
 
 use aten_cpu::copy::FillValue;
 use aten_geometry::plan::{CopyPlan, IndexPlan, SegmentPlan};
-use c10_core::{Device, Result};
+use c10_core::Result;
 
 use crate::access::Operand;
 
@@ -19,9 +19,10 @@ pub(crate) trait Engine {
         true
     }
 
-    /// Where [`copy_indexed`](Self::copy_indexed) wants the indices for data on `device`.
-    fn index_device(&self, device: Device) -> Device {
-        device
+    /// Whether [`copy_indexed`](Self::copy_indexed) takes indices on the CPU, and also any on its
+    /// own device that others can reach.
+    fn takes_any_indices(&self) -> bool {
+        false
     }
 
     unsafe fn copy(&self, plan: &CopyPlan, dst: Operand<'_>, src: Operand<'_>) -> Result<()>;
@@ -36,8 +37,8 @@ pub(crate) trait Engine {
         fill: &FillValue,
     ) -> Result<()>;
 
-    /// `indices` is a whole storage of `i64`, one for each step, that nobody else has. The engine
-    /// checks their range before it writes anything.
+    /// `indices` is a whole storage of `i64`, one for each step, that nobody else has. If one is out
+    /// of range, the engine fails or has a read of `dst` fail, and a scatter writes nothing.
     unsafe fn copy_indexed(
         &self,
         plan: &IndexPlan,

@@ -3,10 +3,11 @@
 mod allocation;
 mod contract;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 mod foreign;
 mod host;
 mod meta;
+pub(crate) mod trips;
 
 pub(crate) use allocation::{allocate, allocate_sym, produce};
 use c10_core::{Device, DeviceType, Result, ensure};

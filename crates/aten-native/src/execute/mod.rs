@@ -1,20 +1,45 @@
-//! The places that lease operands and hand them to the CPU's arithmetic.
+//! The places that lease operands and hand them to the arithmetic of the CPU or of a GPU.
 //!
-//! Apart from the shortcut for small ones, they take tensors on any device. Meta tensors get a result with no data, and those elsewhere are
-//! copied to the host and back.
+//! The CPU's take tensors on any device. Meta tensors get a result with no data, and those elsewhere
+//! are copied to the host and back.
 
+#[cfg(feature = "cuda")]
+pub(crate) mod gpu;
 mod pointwise;
 mod program;
 mod slices;
 pub(crate) mod small;
+mod source;
 
 use c10_core::{Device, Result, ScalarType, TensorImpl, bail, ensure};
 pub(crate) use pointwise::{Input, Pointwise, real_dtype};
 pub(crate) use program::Program;
-pub(crate) use slices::{Slices, Source, compute, dense, in_rows, strided, with_lane};
+pub(crate) use slices::{Slices, compute, with_lane};
+pub(crate) use source::{Source, dense, in_rows, strided};
 
 use crate::Tensor;
 use crate::access::{dtype_of, home_of};
+
+/// What a function of `gpu` gives, if `$x` is on a GPU that has a kernel for the call. Else `$host`.
+macro_rules! on_gpu {
+    ($x:expr => $call:expr, else $host:expr) => {{
+        #[cfg(feature = "cuda")]
+        let found = if $x.device().is_cuda() {
+            #[allow(unused_imports, reason = "a caller may have its own way there")]
+            use $crate::execute::gpu;
+            $call?
+        } else {
+            None
+        };
+        #[cfg(not(feature = "cuda"))]
+        let found = None;
+        match found {
+            Some(result) => c10_core::Result::<_>::Ok(result),
+            None => $host,
+        }
+    }};
+}
+pub(crate) use on_gpu;
 
 /// The device of an operator's operands. A CPU tensor without dimensions may join any.
 fn device_of_all<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> Result<Device> {

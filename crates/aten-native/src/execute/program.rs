@@ -55,6 +55,20 @@ fn staged<'a>(tensor: &'a Tensor, dst: &Strided) -> Result<Cow<'a, TensorImpl>> 
     }
 }
 
+/// Whether `tensor` may share memory with a destination, other than by being just it.
+fn is_entangled(tensor: &Tensor, to: &Operand<'_>, layout: &Strided) -> Result<bool> {
+    let (own, dtype) = (tensor.as_impl().strided()?, tensor.dtype());
+    let (dst_item, src_item) = (to.dtype.item_size(), dtype.item_size());
+    let is_beside = tensor.storage().is_ok_and(|it| it.is_alias_of(to.region.storage()))
+        && (to.dtype, layout) != (dtype, own);
+    ensure!(
+        !is_beside || overlap::status(layout, dst_item, own, src_item) != Status::Partial,
+        Overlap,
+        "an operand ({own:?}) partly overlaps the destination ({layout:?}); use its `deep_clone`"
+    );
+    Ok(is_beside && overlap::share_memory(layout, dst_item, own, src_item) != Overlap::No)
+}
+
 impl Program<'_> {
     /// Runs it into a new tensor.
     pub fn run(&self, tensors: &[&Tensor]) -> Result<Tensor> {
@@ -69,6 +83,12 @@ impl Program<'_> {
         let layout = layout_of(tensors)?;
         if device.is_meta() {
             return allocate(layout, self.result, device)?.try_into();
+        }
+        #[cfg(feature = "cuda")]
+        if device.is_cuda()
+            && let Some(result) = super::gpu::pointwise(self, tensors, &layout, device)?
+        {
+            return Ok(result);
         }
         let write = |to: Operand<'_>, layout: &Strided| {
             let mut sources = SmallVec::<[_; 3]>::new();
@@ -93,32 +113,31 @@ impl Program<'_> {
         let (to, layout) = (operand(dst)?, dst.strided()?);
         check_destination(dst, layout_of(tensors)?.sizes(), self.result)?;
         check_writable(layout)?;
-        let is_on_host = device_of_all(tensors.iter().copied())?.is_cpu() && to.device().is_cpu();
+        let device = device_of_all(tensors.iter().copied())?;
         // A narrow result is rounded before it is widened.
-        if !is_on_host || (to.dtype != self.result && self.result != self.lane) {
+        let is_direct =
+            device == to.device() && (to.dtype == self.result || self.result == self.lane);
+        #[cfg(feature = "cuda")]
+        if is_direct && device.is_cuda() {
+            let mut is_entangled = tensors.iter().map(|it| is_entangled(it, &to, layout));
+            if !is_entangled.try_fold(false, |any, it| it.map(|it| any | it))? {
+                // SAFETY: `dst` does not overlap itself, and each source is apart from it or is just it.
+                if unsafe { super::gpu::pointwise_into(self, tensors, dst) }? {
+                    return Ok(());
+                }
+            }
+        }
+        if !is_direct || !device.is_cpu() {
             return transfer::copy_into(dst, self.run(tensors)?.as_impl());
         }
         let mut sources = SmallVec::<[_; 3]>::new();
         for tensor in tensors {
-            let (own, dtype) = (tensor.as_impl().strided()?, tensor.dtype());
-            let (dst_item, src_item) = (to.dtype.item_size(), dtype.item_size());
-            let is_beside = tensor.storage().is_ok_and(|it| it.is_alias_of(to.region.storage()))
-                && (to.dtype, layout) != (dtype, own);
-            ensure!(
-                !is_beside || overlap::status(layout, dst_item, own, src_item) != Status::Partial,
-                Overlap,
-                "an operand ({own:?}) partly overlaps the destination ({layout:?}); use its `deep_clone`"
-            );
-            sources.push(
-                match is_beside
-                    && overlap::share_memory(layout, dst_item, own, src_item) != Overlap::No
-                {
-                    true => {
-                        Cow::Owned(transfer::packed_copy(tensor.as_impl(), dtype, Device::CPU)?)
-                    }
-                    false => staged(tensor, layout)?,
-                },
-            );
+            sources.push(match is_entangled(tensor, &to, layout)? {
+                true => {
+                    Cow::Owned(transfer::packed_copy(tensor.as_impl(), tensor.dtype(), device)?)
+                }
+                false => staged(tensor, layout)?,
+            });
         }
         // SAFETY: `dst` does not overlap itself, and each source is apart from it or is just it.
         unsafe { self.write((to, layout), &sources) }

@@ -6,12 +6,11 @@ use std::mem::MaybeUninit;
 use aten_cpu::Fresh;
 use bytemuck::Pod;
 use c10_core::{
-    Device, DispatchKeySet, Element, ErrorKind, Footprint, MemoryFormat, OperatorLeases, Result,
-    ScalarType, Strided, TensorImpl,
+    Device, Element, ErrorKind, Footprint, OperatorLeases, Result, ScalarType, Strided, TensorImpl,
 };
 use smallvec::SmallVec;
 
-use super::device_of_all;
+use super::{Source, device_of_all};
 use crate::Tensor;
 use crate::access::{Operand, dtype_of};
 use crate::engine::{self, allocate, produce};
@@ -35,73 +34,6 @@ macro_rules! with_lane {
     };
 }
 pub(crate) use with_lane;
-
-/// An operand, and how the kernel wants it.
-#[derive(Clone, Copy)]
-pub(crate) struct Source<'a> {
-    tensor: Option<&'a Tensor>,
-    dtype: ScalarType,
-    arrangement: Arrangement,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Arrangement {
-    Dense,
-    DenseRows,
-    Any,
-}
-
-/// As row-major elements of `T`. A tensor that is absent gives none.
-pub(crate) fn dense<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
-    Source { tensor: tensor.into(), dtype: T::DTYPE, arrangement: Arrangement::Dense }
-}
-
-/// As elements of `T` with any strides.
-pub(crate) fn strided<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
-    Source { arrangement: Arrangement::Any, ..dense::<T>(tensor) }
-}
-
-/// As elements of `T` that are neighbours along the last dimension.
-pub(crate) fn in_rows<'a, T: Element>(tensor: impl Into<Option<&'a Tensor>>) -> Source<'a> {
-    Source { arrangement: Arrangement::DenseRows, ..dense::<T>(tensor) }
-}
-
-impl<'a> Source<'a> {
-    fn on_host(&self, tensor: &'a Tensor) -> Result<Cow<'a, TensorImpl>> {
-        let (tensor, layout) = (tensor.as_impl(), tensor.as_impl().strided()?);
-        let (sizes, strides) = (layout.sizes(), layout.strides());
-        let is_arranged = match self.arrangement {
-            Arrangement::Dense => {
-                c10_core::layout::is_contiguous(sizes, strides, MemoryFormat::Contiguous)?
-            }
-            Arrangement::DenseRows => {
-                sizes.last().is_none_or(|&it| it <= 1) || strides.last() == Some(&1)
-            }
-            Arrangement::Any => true,
-        };
-        let is_ready = is_arranged
-            && tensor.dtype() == self.dtype
-            && !tensor.keys().has_any(DispatchKeySet::LAZY_VALUES)
-            && tensor
-                .storage()
-                .is_ok_and(|it| it.device().is_cpu() && it.is_aligned_to(self.dtype.item_size()));
-        if is_ready {
-            return Ok(Cow::Borrowed(tensor));
-        }
-        let format = if self.arrangement == Arrangement::Any {
-            MemoryFormat::Preserve
-        } else {
-            MemoryFormat::Contiguous
-        };
-        transfer::copied(
-            tensor,
-            aten_geometry::output::like(layout, format)?,
-            self.dtype,
-            Device::CPU,
-        )
-        .map(Cow::Owned)
-    }
-}
 
 /// The leased operands, in the order of their sources.
 pub(crate) struct Slices<'a>(SmallVec<[(&'a [u8], Option<&'a Strided>); 4]>);
@@ -156,7 +88,7 @@ unsafe fn run(
     if device.is_meta() || layout.numel() == 0 {
         return allocate(layout, dtype, device);
     }
-    let staged = sources.iter().map(|it| it.tensor.map(|tensor| it.on_host(tensor)).transpose());
+    let staged = sources.iter().map(|it| it.staged(Device::CPU));
     let staged: SmallVec<[_; 4]> = staged.collect::<Result<_>>()?;
     let mut write_from = |staged: &[Option<Cow<'_, TensorImpl>>], to: &Operand<'_>, len: usize| {
         let mut accesses: SmallVec<[_; 5]> = smallvec::smallvec![to.to_write()];

@@ -4,7 +4,7 @@ use aten_cpu::Function::{self, *};
 use c10_core::{Result, Scalar, ScalarType, bail, ensure};
 
 use super::common::{
-    binary, check_float, check_same_dtype, is_any, is_exact, is_number, real_part, unary,
+    binary, check_float, check_same_dtype, is_exact, is_number, real_part, refuse_any, unary,
 };
 use crate::Tensor;
 use crate::declare::operators;
@@ -201,7 +201,7 @@ fn divide<'a>(function: Function, x: Input<'a>, divisor: Input<'a>) -> Result<Po
         && x.tensor().is_none_or(|x| x.sizes().is_ok_and(|it| !it.contains(&0)))
     {
         let is_zero = binary(Eq, divisor, 0)?.in_dtype(call.common())?.truth()?.run()?;
-        ensure!(!is_any(&is_zero)?, InvalidArgument, "an integer is divided by zero");
+        refuse_any(&is_zero, "an integer is divided by zero")?;
     }
     Ok(call)
 }

@@ -10,7 +10,7 @@ use super::products::matrix_of;
 use super::random::dropout;
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, in_rows, lane_of, with_lane};
+use crate::execute::{compute, in_rows, lane_of, on_gpu, with_lane};
 
 operators! {
     //! # Attention
@@ -65,6 +65,16 @@ fn sharing(x: &Tensor, query: &Tensor) -> Result<i64> {
 
 fn shared_out(x: &Tensor, query: &Tensor, is_grouped: bool) -> Result<Tensor> {
     if is_grouped { x.repeat_interleave(sharing(x, query)?, -3) } else { Ok(x.clone()) }
+}
+
+/// `x` with one dimension before its heads, which stands for all of those in `batch`.
+#[cfg(feature = "cuda")]
+fn of_rank_4(x: &Tensor, batch: &[i64]) -> Result<Tensor> {
+    if batch.len() <= 2 {
+        return super::common::with_rank(x, 4);
+    }
+    let outer = &batch[..batch.len() - 1];
+    super::common::with_rank(x, batch.len() + 2)?.expand([outer, &[-1; 3]].concat())?.flatten(0, -4)
 }
 
 impl Attention {
@@ -147,26 +157,37 @@ impl Attention {
         let (outer, heads) = batch.split_at(batch.len() - usize::from(batch.len() == 2));
         let result = [outer, &[queries], heads, &[width]].concat();
         let [queries, keys, depth, width] = sizes.map(|it| it as usize);
-        let result = with_lane!(real, query.dtype(), |T| {
-            let sources = [Some(query), Some(key), Some(value), bias.as_ref()].map(in_rows::<T>);
-            compute(&sources, (&result, query.dtype()), |src, out| {
-                let of = |source: usize, index: usize, sizes: [usize; 2]| {
-                    let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
-                    matrix_of::<T>(src, source, place, sizes)
-                };
-                let (scale, heads) =
-                    (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
-                attention::Attention { scale, is_causal: self.is_causal, heads }.run(
-                    out,
-                    &|index| Head {
-                        queries: of(0, index, [queries, depth]).unwrap_or_default(),
-                        keys: of(1, index, [keys, depth]).unwrap_or_default(),
-                        values: of(2, index, [keys, width]).unwrap_or_default(),
-                        bias: of(3, index, [queries, keys]),
-                    },
-                )
+        let on_host = || {
+            with_lane!(real, query.dtype(), |T| {
+                let sources =
+                    [Some(query), Some(key), Some(value), bias.as_ref()].map(in_rows::<T>);
+                compute(&sources, (&result, query.dtype()), |src, out| {
+                    let of = |source: usize, index: usize, sizes: [usize; 2]| {
+                        let place = (&batches[source % 3][..], index / shares[source % 3] as usize);
+                        matrix_of::<T>(src, source, place, sizes)
+                    };
+                    let (scale, heads) =
+                        (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
+                    attention::Attention { scale, is_causal: self.is_causal, heads }.run(
+                        out,
+                        &|index| Head {
+                            queries: of(0, index, [queries, depth]).unwrap_or_default(),
+                            keys: of(1, index, [keys, depth]).unwrap_or_default(),
+                            values: of(2, index, [keys, width]).unwrap_or_default(),
+                            bias: of(3, index, [queries, keys]),
+                        },
+                    )
+                })
             })
-        })?;
+        };
+        let result = on_gpu!(query => {
+            let query = query.expand([&batch, &[-1, -1][..]].concat())?;
+            let [query, key, value] = [&query, key, value].map(|it| of_rank_4(it, &batch));
+            let bias = bias.as_ref().map(|it| of_rank_4(it, &batch)).transpose()?;
+            let scores = gpu::Scores { scale: self.scale, is_causal: self.is_causal };
+            let operands = [&query?, &key?, &value?];
+            gpu::attention(operands, bias.as_ref(), scores, (&result, !heads.is_empty()))
+        }, else on_host())?;
         if heads.is_empty() { Ok(result) } else { result.transpose(1, 2) }
     }
 }

@@ -4,7 +4,7 @@ use aten_cpu::Function;
 use c10_core::{Device, MAX_RANK, Result, Scalar, ScalarType, ensure, wrap_dim_or_scalar};
 
 use crate::Tensor;
-use crate::execute::{Input, Pointwise, lane_of};
+use crate::execute::{Input, Pointwise, lane_of, on_gpu};
 
 pub(super) fn unary(function: Function, x: &Tensor) -> Result<Pointwise<'_>> {
     Pointwise::new(function, [x.into()])
@@ -151,6 +151,14 @@ pub(super) fn each<T: Copy>(values: &[T], count: usize, name: &str) -> Result<Ve
 /// Whether any of `mask` is true. A meta tensor has no values to object to.
 pub(super) fn is_any(mask: &Tensor) -> Result<bool> {
     Ok(!mask.device().is_meta() && mask.any(..)?.item()?)
+}
+
+/// Fails with `message` if any of `mask` is true. In a program on a GPU, reading its results does.
+pub(super) fn refuse_any(mask: &Tensor, message: &str) -> Result<()> {
+    on_gpu!(mask => gpu::refuse_later(mask, message), else {
+        ensure!(!is_any(mask)?, InvalidArgument, "{message}");
+        Ok(())
+    })
 }
 
 /// The dimensions of `x`, from the outermost in memory.

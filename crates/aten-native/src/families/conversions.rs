@@ -2,7 +2,7 @@
 
 use c10_core::{Device, MemoryFormat, Result, ScalarType, ensure};
 
-use super::common::{check_rank, is_number};
+use super::common::{check_rank, is_number, refuse_any};
 use crate::declare::operators;
 use crate::execute::Input;
 use crate::{Scalar, Tensor, ops};
@@ -67,7 +67,8 @@ operators! {
         check(!is_number(truth, 0.0), message)
     }
     "_assert_async.msg _assert_async" (truth: Tensor, message: Option<Text>) -> Nothing {
-        check(truth.device().is_meta() || truth.ne(0)?.item()?, message.unwrap_or("an assertion"))
+        ensure!(truth.numel()? == 1, Shape, "an assertion is about one value");
+        refuse_any(&truth.eq(0)?, &failure(message.unwrap_or("an assertion")))
     }
     // Strides are ours to choose, and the device is the caller's.
     "_assert_tensor_metadata"
@@ -89,8 +90,12 @@ operators! {
 }
 
 fn check(holds: bool, message: &str) -> Result<()> {
-    ensure!(holds, InvalidArgument, "a check failed: {}", message.escape_debug());
+    ensure!(holds, InvalidArgument, "{}", failure(message));
     Ok(())
+}
+
+fn failure(message: &str) -> String {
+    format!("a check failed: {}", message.escape_debug())
 }
 
 fn convert(

@@ -268,7 +268,17 @@ fn transposed(
         .chain([made])
         .chain(slides.iter().map(|it| it.input as i64))
         .collect();
-    let turned = weight.unflatten(0, [groups, sizes[0] / groups])?.movedim([1], [-1])?;
+    let grouped = weight.unflatten(0, [groups, sizes[0] / groups])?;
+    if x.device().is_cuda() && weight.numel()? > 0 {
+        let weight =
+            grouped.transpose(1, 2)?.flatten(0, 1)?.flip((2..weight.dim()).collect::<Vec<_>>())?;
+        return PackedConvolution::new(&weight, bias, [&[1], &[0], dilation], groups)?.apply(
+            &spread(x, &slides)?,
+            None,
+            None,
+        );
+    }
+    let turned = grouped.movedim([1], [-1])?;
     let [groups, inputs, outputs] = [groups, sizes[1], sizes[0] / groups].map(|it| it as usize);
     let convolution = Convolution { window: Window::new(&slides)?, groups, inputs, outputs };
     with_lane!(any, x.dtype(), |T| compute(
@@ -276,4 +286,22 @@ fn transposed(
         (&result, x.dtype()),
         |src, out| { Ok(convolution.run_transposed::<T>([0, 1, 2].map(|it| src.get(it)), out)) }
     ))
+}
+
+/// `x` with the zeros between and around its elements that make a transposed convolution a plain one.
+fn spread(x: &Tensor, slides: &[Slide]) -> Result<Tensor> {
+    let first = x.dim() as usize - slides.len();
+    let spans = slides.iter().map(|it| ((it.output - 1) * it.stride + 1) as i64);
+    let spread =
+        x.new_zeros(x.sizes()?[..first].iter().copied().chain(spans).collect::<Vec<_>>())?;
+    let mut dims = (first as i64..).zip(slides);
+    dims.try_fold(spread.clone(), |all, (dim, it)| all.slice(dim, None, None, it.stride as i64))?
+        .copy_(x)?;
+    let margins = slides.iter().zip(&spread.sizes()?[first..]).rev().flat_map(|(it, &span)| {
+        let before = it.reach() as i64 - 1 - it.padding as i64;
+        [before, (it.input + it.padding) as i64 - span]
+    });
+    // Zeros come first, since a negative margin may cut more than there is.
+    let (wide, cuts): (Vec<_>, Vec<_>) = margins.map(|it| (it.max(0), it.min(0))).unzip();
+    pad(&pad(&spread, wide)?, cuts)
 }

@@ -7,7 +7,7 @@ use super::common::{along, axis, check_rank, count_to, length, sizes_with, with_
 use super::logic::check_mask;
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, dense};
+use crate::execute::{compute, dense, on_gpu};
 
 operators! {
     //! # Picking by index
@@ -38,6 +38,7 @@ operators! {
         let is_aligned =
             x.dim() > 0 && sizes_with(x, dim, length(index, dim).unwrap_or(0))? == index.sizes()?;
         if is_aligned
+            && !x.device().is_cuda()
             && index.dtype() == ScalarType::Long
             && x.is_contiguous()
             && x.dtype().item_size() <= 8
@@ -129,14 +130,13 @@ impl Tensor {
         if index.numel()? == 0 || index.device().is_meta() {
             return Ok(index);
         }
-        let (least, most): (i64, i64) = (index.amin(..)?.item()?, index.amax(..)?.item()?);
-        let worst = if most >= size { most } else { least };
-        ensure!(
-            most < size && least >= if wraps { -size } else { 0 },
-            OutOfRange,
-            "index {worst} is out of range for a dimension of size {size}"
-        );
-        if least < 0 { index.remainder(size) } else { Ok(index) }
+        on_gpu!(index => gpu::checked_indices(&index, size, wraps), else {
+            let (least, most): (i64, i64) = (index.amin(..)?.item()?, index.amax(..)?.item()?);
+            let worst = if most >= size { most } else { least };
+            let is_in_range = most < size && least >= if wraps { -size } else { 0 };
+            ensure!(is_in_range, OutOfRange, "index {worst} is out of range for a dimension of size {size}");
+            if least < 0 { index.remainder(size) } else { Ok(index) }
+        })
     }
 }
 

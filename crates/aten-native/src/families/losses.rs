@@ -3,7 +3,9 @@
 use c10_core::{Result, ScalarType, ensure};
 
 use super::activations::logsigmoid;
-use super::common::{along, check_float, check_least_rank, check_sizes, floating, is_any, wide};
+use super::common::{
+    along, check_float, check_least_rank, check_sizes, floating, refuse_any, wide,
+};
 use crate::declare::operators;
 use crate::execute::{Input, real_dtype};
 use crate::{Reduction, Tensor};
@@ -37,11 +39,7 @@ operators! {
         x: Tensor, target: Tensor; weight: Option<Tensor>, reduction: Reduction
     ) -> Tensor {
         check_float(x).and(check_sizes(target, "the target", x.sizes()?))?;
-        ensure!(
-            !is_any(&x.lt(0)?.logical_or(x.gt(1)?)?)?,
-            InvalidArgument,
-            "a probability is outside 0..=1"
-        );
+        refuse_any(&x.lt(0)?.logical_or(x.gt(1)?)?, "a probability is outside 0..=1")?;
         let (yes, no) =
             (wide(x)?.log()?.clamp_min(-100)?, wide(x)?.neg()?.log1p()?.clamp_min(-100)?);
         let losses = wide(target)?.sub(1)?.mul(no)?.sub(yes.mul(target)?)?;

@@ -7,7 +7,7 @@ use super::common::{
     axis, check_float, check_least_rank, check_sizes, dim_back, dim_last, length, product, wide,
 };
 use crate::declare::operators;
-use crate::execute::{compute, dense, lane_of, with_lane};
+use crate::execute::{compute, dense, lane_of, on_gpu, with_lane};
 use crate::{Tensor, ops};
 
 operators! {
@@ -145,11 +145,11 @@ type Parameters<'a> = [Option<&'a Tensor>; 2];
 fn soft(kind: Softmax, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Result<Tensor> {
     let x = &x.to_dtype(dtype.unwrap_or(x.dtype()))?;
     let (rows, width) = (dim_last(x, dim)?, length(x, dim)? as usize);
-    let result = with_lane!(real, x.dtype(), |T| compute(
-        &[dense::<T>(&rows)],
-        (rows.sizes()?, x.dtype()),
-        |src, out| { Ok(rows::softmax::<T>(kind, src.get(0), width, out)) }
-    ))?;
+    let result = on_gpu!(x => gpu::softmax(kind, &rows, width), else with_lane!(real, x.dtype(), |T| {
+        compute(&[dense::<T>(&rows)], (rows.sizes()?, x.dtype()), |src, out| {
+            Ok(rows::softmax::<T>(kind, src.get(0), width, out))
+        })
+    }))?;
     dim_back(&result, x, dim)
 }
 
@@ -169,28 +169,21 @@ fn normalize(
         .into_iter()
         .flatten()
         .try_for_each(|it| check_sizes(it, "the weight or the bias", sizes))?;
-    with_lane!(real, x.dtype(), |T| compute(
-        &[dense::<T>(x), dense::<T>(weight), dense::<T>(bias)],
-        (own, x.dtype()),
-        |src, out| {
-            Ok(rows::normalize::<T>(
-                (src.get(0), product(sizes) as usize),
-                [src.get(1), src.get(2)],
-                how,
-                out,
-            ))
-        }
-    ))
+    let width = product(sizes) as usize;
+    on_gpu!(x => gpu::normalize(x, width, [weight, bias], how), else with_lane!(real, x.dtype(), |T| {
+        compute(&[Some(x), weight, bias].map(dense::<T>), (own, x.dtype()), |src, out| {
+            Ok(rows::normalize::<T>((src.get(0), width), [src.get(1), src.get(2)], how, out))
+        })
+    }))
 }
 
 /// The mean of each row, and one over its standard deviation.
 fn moments(rows: &Tensor, eps: f64) -> Result<[Tensor; 2]> {
     let (count, width) = (rows.size(0)?, rows.size(1)?);
-    let pairs = with_lane!(real, rows.dtype(), |T| compute(
-        &[dense::<T>(rows)],
-        (&[count, 2], lane_of(rows.dtype())?),
-        |src, out| { Ok(rows::moments::<T>(src.get(0), width as usize, out)) }
-    ))?;
+    let (result, size) = ((&[count, 2][..], lane_of(rows.dtype())?), width as usize);
+    let pairs = on_gpu!(rows => gpu::moments(rows, size, result), else with_lane!(real, rows.dtype(), |T| {
+        compute(&[dense::<T>(rows)], result, |src, out| Ok(rows::moments::<T>(src.get(0), size, out)))
+    }))?;
     let mean = pairs.select(1, 0)?;
     Ok([
         if width == 0 { mean.zeros_like()? } else { mean.contiguous()? },

@@ -10,7 +10,7 @@ use super::convolutions::slides;
 use super::resizing::{formatted_like, weighted};
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, dense, with_lane};
+use crate::execute::{compute, dense, on_gpu, with_lane};
 
 operators! {
     //! # Pooling
@@ -160,38 +160,49 @@ fn largest(x: &Tensor, pool: &Pool) -> Result<Tensor> {
     if is_exact(x.dtype()) {
         return Ok(largest_with_places(x, pool)?.0);
     }
-    let (first, still) =
-        (x.dim() as usize - pool.slides.len(), Slide::new(1, [1, 1, 0, 1], false)?);
+    let (first, channel) = (x.dim() as usize - pool.slides.len(), -1 - pool.slides.len() as i64);
     // With the channels last in memory, they are last here too.
-    let is_turned = x.stride(first as i64 - 1)? == 1 && x.size(first as i64 - 1)? > 1;
-    let (channels, first) = if is_turned { (-1, first - 1) } else { (first as i64 - 1, first) };
-    let mut values = x.movedim([-1 - pool.slides.len() as i64], [channels])?;
-    for (pass, slides) in pool.slides.rchunks(2).enumerate() {
-        let (mut sizes, end) = (values.sizes()?.to_vec(), first + pool.slides.len() - 2 * pass);
+    let is_turned = x.stride(channel)? == 1 && x.size(channel)? > 1;
+    let (place, first) = if is_turned { (-1, first - 1) } else { (channel, first) };
+    let values = x.movedim([channel], [place])?;
+    let largest = on_gpu!(x => {
+        let (mut sizes, end) = (values.sizes()?.to_vec(), first + pool.slides.len());
+        sizes[first..].iter_mut().zip(&pool.slides).for_each(|(size, it)| *size = it.output as i64);
+        let window = (Window::new(&pool.slides)?, product(&sizes[end..]) as usize);
+        gpu::largest(&values, window, &sizes, false)
+    }, else largest_in_passes(values, first, &pool.slides))?;
+    formatted_like(&largest.movedim([place], [channel])?, x)
+}
+
+/// Pools the dimensions from `first` on, two at a time.
+fn largest_in_passes(mut values: Tensor, first: usize, all: &[Slide]) -> Result<Tensor> {
+    let (still, dtype) = (Slide::new(1, [1, 1, 0, 1], false)?, values.dtype());
+    for (pass, slides) in all.rchunks(2).enumerate() {
+        let (mut sizes, end) = (values.sizes()?.to_vec(), first + all.len() - 2 * pass);
         sizes[end - slides.len()..]
             .iter_mut()
             .zip(slides)
             .for_each(|(size, it)| *size = it.output as i64);
-        let (pair, inner) = (
-            [slides.iter().rev().nth(1).unwrap_or(&still), &slides[slides.len() - 1]],
-            product(&sizes[end..]) as usize,
-        );
-        values = with_lane!(real, x.dtype(), |T| {
-            compute(&[dense::<T>(&values)], (&sizes, x.dtype()), |src, out| {
+        let pair = [slides.iter().rev().nth(1).unwrap_or(&still), &slides[slides.len() - 1]];
+        let inner = product(&sizes[end..]) as usize;
+        values = with_lane!(real, dtype, |T| {
+            compute(&[dense::<T>(&values)], (&sizes, dtype), |src, out| {
                 Ok(pooling::largest::<T>(src.get(0), pair, inner, out))
             })
         })?;
     }
-    formatted_like(&values.movedim([channels], [-1 - pool.slides.len() as i64])?, x)
+    Ok(values)
 }
 
 fn largest_with_places(x: &Tensor, pool: &Pool) -> Result<(Tensor, Tensor)> {
     let (window, first) = (Window::new(&pool.slides)?, x.dim() - pool.slides.len() as i64);
-    let places = with_lane!(ordered, x.dtype(), |T| compute(
-        &[dense::<T>(x)],
-        (&pool.sizes, ScalarType::Long),
-        |src, out| { Ok(pooling::places_of_largest::<T>(&window, src.get(0), out)) }
-    ))?;
+    let places = on_gpu!(x => gpu::largest(x, (window, 1), &pool.sizes, true), else {
+        with_lane!(ordered, x.dtype(), |T| {
+            compute(&[dense::<T>(x)], (&pool.sizes, ScalarType::Long), |src, out| {
+                Ok(pooling::places_of_largest::<T>(&window, src.get(0), out))
+            })
+        })
+    })?;
     // A dilated window may have nothing but padding.
     let (is_empty, places) = (places.lt(0)?, places.clamp_min(0)?);
     let values =

@@ -11,7 +11,7 @@ use super::common::{
 };
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{Slices, compute, in_rows, strided, with_lane};
+use crate::execute::{Slices, compute, in_rows, on_gpu, strided, with_lane};
 
 operators! {
     //! # Products
@@ -204,16 +204,14 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
     let batch = if is_tall { &[] } else { &sizes[..sizes.len() - 2] };
     let [rows, depth, columns] = [a.size(-2)?, a.size(-1)?, b.size(-1)?].map(|it| it as usize);
     let (factors, shape) = ([&a, b], (&sizes[..], batch, [rows, depth, columns]));
-    match a.dtype() {
+    on_gpu!(a => gpu::product(factors, bias, batch, &sizes), else match a.dtype() {
         // Widening all of a weight would take longer than a product with few rows.
         ScalarType::BFloat16 => products::<f32, _>(factors, bias, shape, |it| Right::BFloat16(it)),
         ScalarType::Half => products::<f32, _>(factors, bias, shape, |it| Right::Half(it)),
-        dtype => {
-            with_lane!(any, dtype, |T| products::<T, T>(factors, bias, shape, |it| Right::Plain(
-                it
-            )))
-        }
-    }
+        dtype => with_lane!(any, dtype, |T| {
+            products::<T, T>(factors, bias, shape, |it| Right::Plain(it))
+        }),
+    })
 }
 
 /// In `T`, with a right factor of `S`. The result has `sizes`.

@@ -10,7 +10,7 @@ use super::common::{
 };
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, dense, with_lane};
+use crate::execute::{compute, dense, on_gpu, with_lane};
 
 operators! {
     //! # Reductions
@@ -180,6 +180,18 @@ pub(super) enum Join {
     Smallest,
 }
 
+#[cfg(feature = "cuda")]
+impl From<Join> for crate::execute::gpu::Join {
+    fn from(join: Join) -> Self {
+        match join {
+            Join::Sum => Self::Sum,
+            Join::Product => Self::Product,
+            Join::Largest => Self::Largest,
+            Join::Smallest => Self::Smallest,
+        }
+    }
+}
+
 /// Evaluates `$body` with `$T` as a lane and `$join` as the kernels' form of a [`Join`].
 macro_rules! with_join {
     ($kind:expr, $dtype:expr, |$T:ident, $join:ident| $body:expr) => {
@@ -255,11 +267,12 @@ fn reduce(join: Join, x: &Tensor, over: &Over, dtype: ScalarType) -> Result<Tens
     ensure!(has_value, Shape, "sizes {:?} leave nothing to choose from", x.sizes()?);
     let plan = ReductionPlan::new(x.as_impl().strided()?, &over.mask);
     let (ordered, sizes) = (x.permute(plan.order())?, over.result(x.sizes()?));
-    with_join!(join, x.dtype(), |T, join| compute(
-        &[dense::<T>(&ordered)],
-        (&sizes, dtype),
-        |src, out| { Ok(reduction::reduce::<T>(join, src.get(0), plan.sizes(), out)) }
-    ))
+    let (around, result) = (plan.sizes(), (&sizes[..], dtype));
+    on_gpu!(x => gpu::reduce(join.into(), &ordered, around, result), else {
+        with_join!(join, x.dtype(), |T, join| compute(&[dense::<T>(&ordered)], result, |src, out| {
+            Ok(reduction::reduce::<T>(join, src.get(0), around, out))
+        }))
+    })
 }
 
 /// The dtype of a sum or a product.
@@ -302,11 +315,13 @@ fn place_of(is_largest: bool, x: &Tensor, dim: Option<i64>, keepdim: bool) -> Re
         (dim.map_or(Ok(x.clone()), |dim| dim_last(x, dim))?, over.count(x)? as usize);
     ensure!(width > 0, Shape, "sizes {:?} leave nothing to choose from", x.sizes()?);
     let sizes = over.result(x.sizes()?);
-    with_lane!(ordered, x.dtype(), |T| compute(
-        &[dense::<T>(&rows)],
-        (&sizes, ScalarType::Long),
-        |src, out| { Ok(sorting::arg_extreme::<T>((src.get(0), width), is_largest, out)) }
-    ))
+    on_gpu!(x => gpu::place_of(is_largest, &rows, width, &sizes), else {
+        with_lane!(ordered, x.dtype(), |T| {
+            compute(&[dense::<T>(&rows)], (&sizes, ScalarType::Long), |src, out| {
+                Ok(sorting::arg_extreme::<T>((src.get(0), width), is_largest, out))
+            })
+        })
+    })
 }
 
 /// The size of `dim`, and the number of elements inside it.
@@ -320,9 +335,11 @@ fn scan(join: Join, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Result<T
     let x = x.to_dtype(result.1)?;
     // A running total has no stages to keep its digits.
     let lane = if result.1 == ScalarType::Float { ScalarType::Double } else { result.1 };
-    with_join!(join, lane, |T, join| compute(&[dense::<T>(&x)], result, |src, out| {
-        Ok(reduction::scan::<T>(join, src.get(0), sizes, out))
-    }))
+    on_gpu!(x => gpu::scan(join.into(), &x, sizes), else {
+        with_join!(join, lane, |T, join| compute(&[dense::<T>(&x)], result, |src, out| {
+            Ok(reduction::scan::<T>(join, src.get(0), sizes, out))
+        }))
+    })
 }
 
 fn running(is_largest: bool, x: &Tensor, dim: i64) -> Result<(Tensor, Tensor)> {

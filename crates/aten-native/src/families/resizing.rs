@@ -6,10 +6,11 @@ use aten_geometry::resample::{Filter, Resize, Taps};
 use c10_core::{Result, ScalarType, bail, ensure, list};
 
 use super::common::{check_rank, in_order_of_dims, memory_order, sizes_with};
+use super::products::matrix_of;
 use super::reductions::around;
 use crate::Tensor;
 use crate::declare::operators;
-use crate::execute::{compute, dense, lane_of, with_lane};
+use crate::execute::{compute, dense, in_rows, lane_of, on_gpu, with_lane};
 
 operators! {
     //! # Resizing
@@ -98,9 +99,11 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
         (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
     let (around, sizes) =
         (around(&ordered, place)?, sizes_with(&ordered, place, taps.len() as i64)?);
-    let result = with_lane!(real, x.dtype(), |T| {
-        compute(&[dense::<T>(&ordered)], (&sizes, lane_of(x.dtype())?), |src, out| {
-            Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
+    let result = on_gpu!(x => gpu::weighted(&ordered, around, taps, &sizes), else {
+        with_lane!(real, x.dtype(), |T| {
+            compute(&[dense::<T>(&ordered)], (&sizes, lane_of(x.dtype())?), |src, out| {
+                Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
+            })
         })
     })?;
     in_order_of_dims(&result, &order)
@@ -159,10 +162,7 @@ fn resize(
         (true, _) => {
             (2..x.dim()).rev().zip(taps.iter().rev()).try_fold(x.clone(), |x, (dim, taps)| {
                 let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-                x.index_select(
-                    dim,
-                    &Tensor::from_vec(places, [taps.len() as i64])?.to_device(x.device())?,
-                )
+                x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
             })
         }
         (_, ScalarType::Byte) => weighted_bytes(x, &taps),
@@ -171,23 +171,34 @@ fn resize(
     formatted_like(&result, x)
 }
 
-/// From the last dimension on. One that is near the inside is moved out, so that long rows are summed.
 fn weighted_bytes(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
-    let order = memory_order(x)?;
-    let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
-    from_last.try_fold(x.clone(), |x, (dim, taps)| {
-        let place = order.iter().position(|&it| it == dim).unwrap_or(0);
-        let mut order = order.clone();
-        if around(&x.permute(&order)?, place as i64)?[1] < 32 {
-            order.rotate_left(place);
-        }
-        let place = order.iter().position(|&it| it == dim).unwrap_or(0) as i64;
-        let (ordered, fixed) = (x.permute(&order)?, ByteTaps::new(taps)?);
-        let (around, sizes) =
-            (around(&ordered, place)?, sizes_with(&ordered, place, taps.len() as i64)?);
-        let result = compute(&[dense::<u8>(&ordered)], (&sizes, ScalarType::Byte), |src, out| {
+    let (order, mut from_last) = (memory_order(x)?, (2..x.dim()).rev().zip(taps.iter().rev()));
+    from_last.try_fold(x.clone(), |x, (dim, taps)| bytes_along(&x, dim, taps, order.clone()))
+}
+
+/// It works with the dimensions in `order`, or with `dim` moved out if that gives longer rows.
+fn bytes_along(x: &Tensor, dim: i64, taps: &Taps, mut order: Vec<i64>) -> Result<Tensor> {
+    let mut place = order.iter().position(|&it| it == dim).unwrap_or(0);
+    if matches!(around(&x.permute(&order)?, place as i64)?[1], 1 | 5..16) {
+        order.rotate_left(std::mem::take(&mut place));
+    }
+    let (ordered, fixed, place) = (x.permute(&order)?, ByteTaps::new(taps)?, place as i64);
+    let around @ [size, inner] = around(&ordered, place)?;
+    let result = (&sizes_with(&ordered, place, taps.len() as i64)?[..], ScalarType::Byte);
+    let result = if matches!(inner, 2..=4) && x.numel()? > 0 {
+        let rows = ordered.reshape([-1, (size * inner) as i64])?;
+        let sizes = [rows.size(0)? as usize, size * inner];
+        compute(&[in_rows::<u8>(&rows)], result, |src, out| {
+            Ok(fixed.apply_to_pixels(
+                matrix_of(src, 0, (&[], 0), sizes).unwrap_or_default(),
+                inner,
+                out,
+            ))
+        })
+    } else {
+        compute(&[dense::<u8>(&ordered)], result, |src, out| {
             Ok(fixed.apply(src.get(0), around, out))
-        })?;
-        in_order_of_dims(&result, &order)
-    })
+        })
+    };
+    in_order_of_dims(&result?, &order)
 }

@@ -12,7 +12,7 @@ use super::indexing::{Selection, positions_along, span, true_places};
 use super::logic::check_mask;
 use super::reductions::{Join, with_join};
 use crate::declare::operators;
-use crate::execute::{Input, compute, dense, with_lane};
+use crate::execute::{Input, compute, dense, on_gpu, with_lane};
 use crate::{Tensor, ops};
 
 operators! {
@@ -256,14 +256,17 @@ fn join_slices(
     let (width, lane) =
         (product(&start.sizes()?[1..]) as usize, crate::execute::lane_of(x.dtype())?);
     let dtype = if reduce == "mean" && !is_exact(lane) { lane } else { x.dtype() };
-    let mut joined = with_join!(join, x.dtype(), |T, join| {
-        let sources = [dense::<T>(&start), dense::<T>(&rows), dense::<i64>(&index)];
-        compute(&sources, (start.sizes()?, dtype), |src, out| {
-            out.finish().copy_from_slice(src.get(0));
-            match reduction::join_into::<T>(join, (src.get(1), width), src.get(2), out.finish()) {
-                Some(index) => bail!(OutOfRange, "index {index} is out of range"),
-                None => Ok(()),
-            }
+    let mut joined = on_gpu!(x => gpu::join_rows(join.into(), [&start, &rows, &index], width, dtype), else {
+        with_join!(join, x.dtype(), |T, join| {
+            let sources = [dense::<T>(&start), dense::<T>(&rows), dense::<i64>(&index)];
+            compute(&sources, (start.sizes()?, dtype), |src, out| {
+                out.finish().copy_from_slice(src.get(0));
+                let rows = (src.get(1), width);
+                match reduction::join_into::<T>(join, rows, src.get(2), out.finish()) {
+                    Some(index) => bail!(OutOfRange, "index {index} is out of range"),
+                    None => Ok(()),
+                }
+            })
         })
     })?;
     if reduce == "mean" {

@@ -108,6 +108,9 @@ pub(crate) fn arange(
     );
     let exact = [start, end, step]
         .map(|bound| integer(bound).and_then(|number| i64::try_from(number).ok()));
+    // The product may wrap, and the sum then wraps back: every value lies between the bounds.
+    let integer_at =
+        |[start, step]: [i64; 2], index: u64| start.wrapping_add(step.wrapping_mul(index as i64));
     let values = match exact {
         _ if device.is_meta() => return zeros(&[steps as i64], dtype, device),
         [Some(start), Some(end), Some(step)] => {
@@ -116,30 +119,40 @@ pub(crate) fn arange(
             } else {
                 0
             };
-            // The product may wrap, and the sum then wraps back: every value lies between the
-            // bounds.
-            from_fn(count, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
+            counted(count, [start, step], device, integer_at)?
         }
         // PyTorch counts the steps as they are given, and takes them without their fractions.
         _ if dtype.is_integral() => {
-            let (start, step) = (convert::<i64>(start)?, convert::<i64>(step)?);
-            from_fn(steps as u64, |index| start.wrapping_add(step.wrapping_mul(index as i64)))?
+            counted(steps as u64, [convert(start)?, convert(step)?], device, integer_at)?
         }
-        _ => from_fn(steps as u64, |index| first.0 + stride.0 * index as f64)?,
+        _ => counted(steps as u64, [first.0, stride.0], device, |[start, step], index| {
+            start + step * index as f64
+        })?,
     };
-    if values.dtype() == dtype && device.is_cpu() {
+    if values.dtype() == dtype && values.storage()?.device().device_type() == device.device_type() {
         Ok(values)
     } else {
         packed_copy(&values, dtype, device)
     }
 }
 
-fn from_fn<T: Element>(count: u64, value: impl Fn(u64) -> T) -> Result<TensorImpl> {
+/// A list of `i64` or `f64`, on a GPU if `device` is one and else on the CPU.
+#[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+fn counted<T: Element + bytemuck::Pod>(
+    count: u64,
+    start_and_step: [T; 2],
+    device: Device,
+    value: impl Fn([T; 2], u64) -> T,
+) -> Result<TensorImpl> {
     let Ok(size) = i64::try_from(count) else {
         bail!(Overflow, "{count} elements are too many");
     };
+    #[cfg(feature = "cuda")]
+    if device.is_cuda() && count > 0 {
+        return engine::cuda::count(size, start_and_step.map(bytemuck::cast), T::DTYPE, device);
+    }
     let mut values = list::with_capacity(size)?;
-    values.extend((0..count).map(value));
+    values.extend((0..count).map(|index| value(start_and_step, index)));
     from_vec(values, &[size])
 }
 

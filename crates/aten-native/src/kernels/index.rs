@@ -13,9 +13,9 @@ use super::turn;
 use crate::access::{common_device, device_of, dtype_of, operand};
 use crate::engine::{self, allocate_sym, produce};
 
-/// A private `i64` copy of `index` for data on `device`, which nobody can change once it is
-/// checked.
-pub(super) fn private_indices(index: &TensorImpl, device: Device) -> Result<TensorImpl> {
+/// `index` as the engine of `device` takes it. Most need a private `i64` copy, which nobody can
+/// change once it is checked.
+pub(super) fn engine_indices(index: &TensorImpl, device: Device) -> Result<Cow<'_, TensorImpl>> {
     let (dtype, sizes, home) = (dtype_of(index)?, index.strided()?.sizes(), device_of(index)?);
     ensure!(
         matches!(dtype, ScalarType::Long | ScalarType::Int),
@@ -32,12 +32,18 @@ pub(super) fn private_indices(index: &TensorImpl, device: Device) -> Result<Tens
         Device,
         "the indices are on `{home}`, and the data on `{device}`; move them there, or to the CPU"
     );
-    let wanted = engine::on(device).index_device(device);
-    if home != wanted && dtype != ScalarType::Long {
-        // Moving them as they are spares the device a launch.
-        return packed_copy(&packed_copy(index, dtype, wanted)?, ScalarType::Long, wanted);
+    if !engine::on(device).takes_any_indices() {
+        return packed_copy(index, ScalarType::Long, device).map(Cow::Owned);
     }
-    packed_copy(index, ScalarType::Long, wanted)
+    let is_ready = !home.is_cpu()
+        && dtype == ScalarType::Long
+        && index.strided()?.strides().iter().all(|&it| it == 1)
+        && index.storage()?.is_aligned_to(dtype.item_size());
+    if is_ready {
+        resolved(index)
+    } else {
+        packed_copy(index, ScalarType::Long, home).map(Cow::Owned)
+    }
 }
 
 /// A scalar counts as a list of one.
@@ -69,7 +75,7 @@ pub(crate) fn index_select(
     let _turn = turn::take(None, [tensor, index])?;
     let tensor = resolved(tensor)?;
     let (from, layout) = (operand(&tensor)?, tensor.strided()?);
-    let indices = private_indices(index, from.device())?;
+    let indices = engine_indices(index, from.device())?;
     let (mut sizes, count) = (layout.sizes().to_vec(), indices.strided()?.numel());
     match sizes.get_mut(wrap_dim_or_scalar(dim, layout.rank())?) {
         Some(size) => *size = count,
@@ -100,7 +106,7 @@ pub(crate) fn index_copy_(
     );
     check_writable(layout)?;
     let _turn = turn::take(Some(dst), [src, index])?;
-    let (indices, src) = (private_indices(index, device)?, readable_beside(src, &to)?);
+    let (indices, src) = (engine_indices(index, device)?, readable_beside(src, &to)?);
     let plan = IndexPlan::scatter(&*at_least_1d(layout)?, &*at_least_1d(src.strided()?)?, dim)?;
     let (count, slices) = (indices.strided()?.numel(), plan.steps().size);
     ensure!(count == slices, Shape, "there are {count} indices for the source's {slices} slices");

@@ -1,4 +1,4 @@
-//! Layers and chains of operators that are prepared once, and then run many times on the CPU.
+//! Layers and chains of operators that are prepared once, and then run many times.
 //! They are for `aten-export`, and do not pass through the dispatcher.
 
 mod chain;
@@ -8,3 +8,5 @@ mod linear;
 pub use chain::{Activation, Chain, Formula, Register};
 pub use convolution::PackedConvolution;
 pub use linear::PackedMatrix;
+
+pub use crate::engine::trips::host_trips;

@@ -32,7 +32,8 @@ impl Encoder {
 
     /// A row for each line, in order.
     ///
-    /// Each thread takes one batch at a time, so memory is bounded and threads rarely meet.
+    /// Each thread takes one batch at a time, so memory is bounded and threads rarely meet. When no
+    /// batch is left, the operators of those that still run get more threads.
     pub fn embed(
         &self,
         mut lines: impl Iterator<Item = Result<Line>> + Send,
@@ -42,7 +43,9 @@ impl Encoder {
         let width = self.bert.width();
         let batches = iter::from_fn(|| {
             let batch: Result<Vec<Line>> = lines.by_ref().take(batch_size).collect();
-            (!batch.as_ref().is_ok_and(Vec::is_empty)).then_some(batch)
+            let is_over = batch.as_ref().is_ok_and(Vec::is_empty);
+            aten_native::set_num_threads(if is_over { rayon::current_num_threads() } else { 1 });
+            (!is_over).then_some(batch)
         });
         let matrix = Mutex::new(Vec::new());
         let batches = batches.enumerate().par_bridge();

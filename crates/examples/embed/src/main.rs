@@ -66,9 +66,6 @@ fn run(options: Options) -> Result<()> {
         None => (Box::new(demo::lines()), Some(demo::SENTENCES.len())),
     };
     let encoder = Encoder::load(&Source::new(&options.model)?, options.max_tokens.get())?;
-    // Each thread takes batches of its own, unless there are too few of those.
-    let batches = count.map_or(threads, |count| count.div_ceil(options.batch.get()));
-    aten_native::set_num_threads(threads / batches.clamp(1, threads));
     let progress = Progress::new(count)?;
     let embeddings = encoder.embed(lines, options.batch.get(), &progress)?;
     progress.finish();

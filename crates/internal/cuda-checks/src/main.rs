@@ -1,21 +1,21 @@
-//! Times the `copy.*` workloads on a CUDA device, beside a device-to-device copy.
+//! Times the library on a CUDA device, beside the hardware's limits, and prints tables.
 //!
-//! `cuda-bench [FILE]` checks each result against the CPU's and prints a table. It writes the
-//! layouts and times to FILE, from which `torch_peer.py` times the same copies in PyTorch.
-#![forbid(unsafe_code)]
+//! - `cuda-bench copies FILE` and `cuda-bench operators FILE` also write their cases and times to
+//!   FILE, from which `torch_peer.py` times the same in PyTorch.
+//! - `cuda-bench program FILE` prints the microseconds of a run of an archive on its samples.
 
-use std::error::Error;
-use std::fmt::Write;
+mod copies;
+mod operators;
+
 use std::time::Instant;
 
+use aten_export::{LoadOptions, Profile};
 use aten_native::cuda::{self, Stream};
 use aten_native::{Device, Result, ScalarType, Tensor};
-use bench::CopyCase;
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 const GPU: Device = Device::cuda(0);
-const WORKLOADS: &str = "contiguous transpose_4096 transpose_4000x3001 transpose_512 transpose_f16 \
-    nchw_to_nhwc nhwc_to_nchw hwc_to_chw_u8 heads rank6 step2 broadcast_row cast_f32_bf16 \
-    cast_f32_f16 cast_bf16_f32 fused_chw_u8_f32 fused_transpose_bf16";
 
 /// Microseconds for one call, from batches that are long beside the wait at their end.
 fn time(call: impl Fn() -> Result<()>) -> Result<f64> {
@@ -35,44 +35,39 @@ fn time(call: impl Fn() -> Result<()>) -> Result<f64> {
     Ok(samples[samples.len() / 2])
 }
 
-fn driver_allocations() -> Result<u64> {
-    Ok(cuda::memory_stats(GPU)?.driver_allocations + cuda::pinned_memory_stats().driver_allocations)
+/// The time of the driver's own copy that reads and writes so many bytes together.
+fn time_of_copy(bytes: usize) -> Result<f64> {
+    let plain = || Tensor::zeros([bytes as i64 / 2], ScalarType::Byte, GPU);
+    let (a, b) = (plain()?, plain()?);
+    time(|| a.copy_(&b))
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn time_program(path: &str) -> Outcome<f64> {
+    let (program, mut profile) = (LoadOptions::new().device(GPU).load(path)?, Profile::default());
+    let samples =
+        program.sample_inputs()?.into_iter().map(|(name, it)| Ok((name, it.to_device(GPU)?)));
+    let inputs = samples.collect::<Result<Vec<_>>>()?;
+    program.profile(&mut profile, inputs.clone())?;
+    if profile.nodes_on_host().next().is_some() {
+        return Err(format!("it needs the host:\n{profile}").into());
+    }
+    let run = || program.run(inputs.clone()).map(drop);
+    // The second run is recorded, and the later ones are replayed.
+    run().and_then(|()| run())?;
+    Ok(time(run)?)
+}
+
+fn main() -> Outcome<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [job, path] = &arguments[..] else { return Err("give a job and a file".into()) };
+    if job == "program" {
+        return time_program(path).map(|it| println!("{it}"));
+    }
     println!("device: {}", cuda::device_name(GPU)?);
-    println!("{:<22} {:>11} {:>11} {:>9}", "copy.", "ours, us", "memcpy, us", "of memcpy");
-    let (mut record, mut warm_allocations) = (String::new(), 0);
-    for name in WORKLOADS.split(' ') {
-        let case = CopyCase::named(&format!("copy.{name}")).ok_or("unknown workload")?;
-        let (src, to) = (case.source(GPU)?, case.to.dtype());
-        let dst = Tensor::zeros(src.sizes()?, to, GPU)?;
-        dst.copy_(&src)?;
-        if !dst.to_device(Device::CPU)?.equal(&case.source(Device::CPU)?.to_dtype(to)?)? {
-            return Err(format!("copy.{name} differs from the CPU's result").into());
-        }
-        let ours = time(|| dst.copy_(&src))?;
-
-        let bytes = (src.storage()?.nbytes() + dst.storage()?.nbytes()) as i64 / 2;
-        let plain = || Tensor::zeros([bytes], ScalarType::Byte, GPU);
-        let (a, b) = (plain()?, plain()?);
-        let memcpy = time(|| a.copy_(&b))?;
-        println!("{name:<22} {ours:>11.1} {memcpy:>11.1} {:>8.0}%", 100.0 * memcpy / ours);
-
-        dst.empty_like()?;
-        let before = driver_allocations()?;
-        (0..3).try_for_each(|_| dst.empty_like().map(drop))?;
-        warm_allocations += driver_allocations()? - before;
-
-        let (from, sizes, strides) = (src.dtype(), src.sizes()?, src.strides()?);
-        let layout = format!(
-            r#""from": "{from}", "to": "{to}", "sizes": {sizes:?}, "strides": {strides:?}"#
-        );
-        writeln!(record, r#"{{"name": "{name}", {layout}, "microseconds": {ours}}}"#)?;
-    }
-    println!("driver allocations with a warm cache: {warm_allocations}");
-    if let Some(path) = std::env::args_os().nth(1) {
-        std::fs::write(path, record)?;
-    }
-    if warm_allocations == 0 { Ok(()) } else { Err("the cache was not used".into()) }
+    let record = match job.as_str() {
+        "copies" => copies::run()?,
+        "operators" => operators::run()?,
+        _ => return Err("the jobs are `copies`, `operators` and `program`".into()),
+    };
+    Ok(std::fs::write(path, record)?)
 }

@@ -36,6 +36,7 @@ const char* name_of(Result result) {
     NAME(NOT_FOUND);
     NAME(NOT_READY);
     NAME(NOT_SUPPORTED);
+    NAME(STREAM_CAPTURE_UNSUPPORTED);
     NAME(UNKNOWN);
     default:
       return "CUDA_SUCCESS";

@@ -1,10 +1,13 @@
 // What each instruction does, by NVIDIA's reference of PTX. A float result that is not a number
-// loses its sign and payload, as it may on a device.
+// loses its sign and payload, as it may on a device. An approximate one is exact.
+#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
+#include "half.h"
 #include "ptx.h"
 
 namespace {
@@ -70,6 +73,34 @@ uint32_t permute_bytes(Word both, uint32_t selector) {
 Word field_mask(uint8_t length) { return length < 64 ? (Word(1) << length) - 1 : ~Word(0); }
 Word shifted_left(Word value, uint32_t by) { return by < 64 ? value << by : 0; }
 
+// Extended by its top bit if `T` is signed.
+template <class T>
+T field(T value, uint8_t first, uint8_t length) {
+  constexpr int BITS = 8 * sizeof(T);
+  int spare = BITS - std::min<int>(length, BITS);
+  return length == 0 ? 0 : T(Word(__int128(value) >> std::min<int>(first, BITS)) << spare) >> spare;
+}
+
+enum Term { SUM, DIFFERENCE, LOW_PRODUCT, HIGH_PRODUCT };
+
+// The additions of 32 bits that make wider ones.
+template <Term TERM, bool TAKES_CARRY, bool GIVES_CARRY>
+void carrying(const Instruction& it, Word* slots, Function&) {
+  Word a = OPERAND(uint32_t, 1), b = OPERAND(uint32_t, 2), carry = TAKES_CARRY ? slots[CARRY] : 0;
+  Word result = TERM == SUM          ? a + b + carry
+                : TERM == DIFFERENCE ? a - b - carry
+                                     : uint32_t(a * b >> (TERM == HIGH_PRODUCT ? 32 : 0)) + carry + OPERAND(uint32_t, 3);
+  slots[it.operands[0]] = uint32_t(result);
+  if (GIVES_CARRY) slots[CARRY] = result >> 32 & 1;
+}
+
+template <Term TERM>
+Step carrying_step(const std::string& opcode, const std::string& name, const std::string& part) {
+  if (opcode == name + part + ".cc.u32") return carrying<TERM, false, true>;
+  if (opcode == name + "c" + part + ".cc.u32") return carrying<TERM, true, true>;
+  return opcode == name + "c" + part + ".u32" ? carrying<TERM, true, false> : nullptr;
+}
+
 template <class T>
 Step integer_step(const std::string& name) {
   using Wide = std::conditional_t<std::is_signed_v<T>, __int128, unsigned __int128>;
@@ -81,6 +112,9 @@ Step integer_step(const std::string& name) {
   if (name == "mul.hi") return GIVES(T, Wide(A) * B >> BITS);
   if (name == "mul.wide") return GIVES(Word, Word(A) * Word(B));
   if (name == "mad.lo") return GIVES(T, Word(A) * Word(B) + Word(C));
+  if (name == "mad.wide") return GIVES(Word, Word(A) * Word(B) + OPERAND(Word, 3));
+  if (name == "abs") return GIVES(T, Wide(A) < Wide(1) ? -Word(A) : Word(A));
+  if (name == "clz") return GIVES(uint32_t, A == 0 ? BITS : __builtin_clzll(Word(A) << (64 - BITS)));
   if (name == "div") return GIVES(T, B == 0 ? Wide(-1) : Wide(A) / B);
   if (name == "rem") return GIVES(T, B == 0 ? Wide(-1) : Wide(A) % B);
   if (name == "min") return GIVES(T, std::min(A, B));
@@ -88,9 +122,9 @@ Step integer_step(const std::string& name) {
   if (name == "not") return GIVES(T, ~Word(A));
   if (name == "shl") return GIVES(T, shifted_left(A, OPERAND(uint32_t, 2)));
   if (name == "shr") return GIVES(T, Wide(A) >> std::min(OPERAND(uint32_t, 2), BITS));
+  if (name == "bfe") return GIVES(T, field<T>(A, B, C));
   if (std::is_signed_v<T>) return nullptr;
   if (name == "prmt") return GIVES(T, permute_bytes(Word(B) << 32 | A, C));
-  if (name == "bfe") return GIVES(T, Wide(A) >> std::min<uint32_t>(uint8_t(B), BITS) & field_mask(C));
   if (name == "bfi") {
     return GIVES(T, B ^ ((B ^ shifted_left(A, uint8_t(C))) &
                          shifted_left(field_mask(OPERAND(uint8_t, 4)), uint8_t(C))));
@@ -99,7 +133,39 @@ Step integer_step(const std::string& name) {
 }
 
 template <class T>
+T flushed(T value) {
+  return std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(T(0), value) : value;
+}
+
+template <class T>
+T rounded_fma(int direction, volatile T a, volatile T b, volatile T c) {
+  std::fesetround(direction);
+  volatile T result = std::fma(a, b, c);
+  std::fesetround(FE_TONEAREST);
+  return result;
+}
+
+template <class T>
 Step float_step(const std::string& name) {
+  if (name == "abs") return GIVES(Word, OPERAND(Word, 1) & ~(Word(1) << (8 * sizeof(T) - 1)));
+  if (name == "neg") return GIVES(Word, OPERAND(Word, 1) ^ Word(1) << (8 * sizeof(T) - 1));
+  if (name == "min") return GIVES(T, std::fmin(A, B));
+  if (name == "max") return GIVES(T, std::fmax(A, B));
+  if (name == "div.rn" || name == "div.approx") return GIVES(T, A / B);
+  if (name == "rcp.rn") return GIVES(T, 1 / A);
+  if (name == "sqrt.rn") return GIVES(T, std::sqrt(A));
+  if (name == "ex2.approx") return GIVES(T, std::exp2(A));
+  if (name == "lg2.approx") return GIVES(T, std::log2(A));
+  if (name == "rcp.approx.ftz") return GIVES(T, flushed(1 / flushed(A)));
+  if (name == "rsqrt.approx.ftz") return GIVES(T, 1 / std::sqrt(flushed(A)));
+  if (name == "ex2.approx.ftz") return GIVES(T, flushed(std::exp2(flushed(A))));
+  if (name == "lg2.approx.ftz") return GIVES(T, std::log2(flushed(A)));
+  if (name == "fma.rm") return GIVES(T, rounded_fma(FE_DOWNWARD, A, B, C));
+  if (name == "fma.rz") return GIVES(T, rounded_fma(FE_TOWARDZERO, A, B, C));
+  if (name == "add.rz") return GIVES(T, rounded_fma(FE_TOWARDZERO, A, T(1), B));
+  if (name == "mul.rz") return GIVES(T, rounded_fma(FE_TOWARDZERO, A, B, T(-0.0)));
+  if (name == "setp.nan") return GIVES(bool, std::isunordered(A, B));
+  if (name == "setp.num") return GIVES(bool, !std::isunordered(A, B));
   if (name == "add" || name == "add.rn") return GIVES(T, A + B);
   if (name == "sub" || name == "sub.rn") return GIVES(T, A - B);
   if (name == "mul" || name == "mul.rn") return GIVES(T, A * B);
@@ -117,7 +183,7 @@ Step float_step(const std::string& name) {
 template <class T>
 Step arithmetic_step(const std::string& name) {
   // These move bits, even those of a NaN.
-  if (name == "mov" || name == "cvta.to.global") return GIVES(Word, OPERAND(Word, 1));
+  if (name == "mov" || name == "cvta.to.global" || name == "cvta.local" || name == "cvta.to.local") return GIVES(Word, OPERAND(Word, 1));
   if (name == "selp") return GIVES(Word, OPERAND(Word, OPERAND(bool, 3) ? 1 : 2));
   if (name == "setp.eq") return GIVES(bool, A == B);
   if (name == "setp.lt") return GIVES(bool, A < B);
@@ -136,24 +202,6 @@ Step arithmetic_step(const std::string& name) {
   }
 }
 
-uint16_t round_to_half(float value) {
-  if (std::isnan(value)) return 0x7fff;
-  uint16_t sign = std::signbit(value) ? 0x8000 : 0;
-  float magnitude = std::fabs(value);
-  if (magnitude >= 65520) return sign | 0x7c00;
-  int exponent = magnitude < 0x1p-14f ? -14 : std::ilogb(magnitude);
-  return sign | (((exponent + 14) << 10) + std::lrint(std::ldexp(magnitude, 10 - exponent)));
-}
-
-float half_value(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 0x3ff;
-  if (exponent == 31 && fraction != 0) return NAN;
-  float magnitude = exponent == 31  ? INFINITY
-                    : exponent == 0 ? std::ldexp(float(fraction), -24)
-                                    : std::ldexp(float(fraction + 1024), exponent - 25);
-  return bits >> 15 ? -magnitude : magnitude;
-}
-
 template <class To, class From>
 To saturated(From value) {
   using Limits = std::numeric_limits<To>;
@@ -168,8 +216,16 @@ To saturated(From value) {
 template <class To, class T>
 Step conversion_step(const std::string& name) {
   if constexpr (std::is_floating_point_v<T> && std::is_integral_v<To>) {
+    if (name == "cvt.rni") return GIVES(To, saturated<To>(std::nearbyint(A)));
     return name == "cvt.rzi" ? GIVES(To, saturated<To>(A)) : nullptr;
   } else {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (name == "cvt.rni") return GIVES(To, std::nearbyint(A));
+      if (name == "cvt.rzi") return GIVES(To, std::trunc(A));
+      if (name == "cvt.rmi") return GIVES(To, std::floor(A));
+      if (name == "cvt.rpi") return GIVES(To, std::ceil(A));
+      if (name == "cvt.sat") return GIVES(To, A > 0 ? std::min(A, T(1)) : 0);
+    }
     return name == "cvt" || name == "cvt.rn" ? GIVES(To, A) : nullptr;
   }
 }
@@ -182,7 +238,7 @@ char* within(std::vector<char>& space, Address address, size_t bytes) {
   return &space[address];
 }
 
-enum Space { GLOBAL, SHARED, PARAMETER };
+enum Space { GLOBAL, SHARED, LOCAL, PARAMETER };
 
 template <class T, Space SPACE, bool IS_LOAD>
 void access(const Instruction& it, Word* slots, Function& function) {
@@ -190,6 +246,7 @@ void access(const Instruction& it, Word* slots, Function& function) {
   size_t bytes = sizeof(T) * (it.count - 1);
   char* next = SPACE == GLOBAL   ? global_access(address, bytes)
                : SPACE == SHARED ? within(function.shared, address, bytes)
+               : SPACE == LOCAL  ? within(local_memory, address, bytes)
                                  : within(function.parameters, address, bytes);
   for (int element = 1; element < it.count; ++element, next += sizeof(T)) {
     Word& slot = slots[it.operands[element]];
@@ -206,13 +263,33 @@ void access(const Instruction& it, Word* slots, Function& function) {
 template <class T>
 Step access_step(std::string name) {
   name = name.substr(0, name.find(".v"));
-  if (name == "ld.global") return access<T, GLOBAL, true>;
+  if (name == "ld.local") return access<T, LOCAL, true>;
+  if (name == "st.local") return access<T, LOCAL, false>;
+  if (name == "ld.global" || name == "ld.global.nc") return access<T, GLOBAL, true>;
   if (name == "st.global") return access<T, GLOBAL, false>;
   if (name == "ld.shared") return access<T, SHARED, true>;
   if (name == "st.shared") return access<T, SHARED, false>;
   if (name == "ld.param") return access<T, PARAMETER, true>;
   if (name == "st.param") return access<T, PARAMETER, false>;
   return nullptr;
+}
+
+// Its operands are the address, the old value, and then what it takes.
+template <class T, T (*CHANGE)(T, T, T)>
+void atomic(const Instruction& it, Word* slots, Function&) {
+  T& place = *reinterpret_cast<T*>(global_access(slots[it.operands[0]] + it.number, sizeof(T)));
+  slots[it.operands[1]] = to_word(std::exchange(place, CHANGE(place, B, C)));
+}
+
+template <class T> T added(T old, T value, T) { return old + value; }
+template <class T> T raised(T old, T value, T) { return std::max(old, value); }
+template <class T> T swapped(T old, T expected, T value) { return old == expected ? value : old; }
+
+template <class T>
+Step atomic_step(const std::string& name) {
+  if (name == "atom.global.add") return atomic<T, added<T>>;
+  if (name == "atom.global.max") return atomic<T, raised<T>>;
+  return name == "atom.global.cas" ? atomic<T, swapped<T>> : nullptr;
 }
 
 // Takes the last part off an opcode.
@@ -228,10 +305,23 @@ std::string pop(std::string& name) {
 Step step_of(const std::string& opcode) {
   if (opcode == "cvt.rn.f16.f32") return GIVES(uint16_t, round_to_half(OPERAND(float, 1)));
   if (opcode == "cvt.f32.f16") return GIVES(float, half_value(OPERAND(uint16_t, 1)));
+  if (opcode == "pack") return GIVES(Word, OPERAND(uint32_t, 1) | OPERAND(Word, 2) << 32);
+  if (opcode == "unpack") {
+    return [](const Instruction& it, Word* slots, Function&) {
+      Word both = OPERAND(Word, 2);
+      slots[it.operands[0]] = uint32_t(both), slots[it.operands[1]] = both >> 32;
+    };
+  }
+  for (Step step : {carrying_step<SUM>(opcode, "add", ""), carrying_step<DIFFERENCE>(opcode, "sub", ""),
+                    carrying_step<LOW_PRODUCT>(opcode, "mad", ".lo"),
+                    carrying_step<HIGH_PRODUCT>(opcode, "mad", ".hi")}) {
+    if (step) return step;
+  }
   std::string name = opcode, family = opcode.substr(0, opcode.find('.'));
   return with_type(pop(name), [&](auto from) {
     using T = decltype(from);
     if (family == "ld" || family == "st") return access_step<T>(name);
+    if (family == "atom") return atomic_step<T>(name);
     if (family != "cvt") return arithmetic_step<T>(name);
     return with_type(pop(name), [&](auto to) { return conversion_step<decltype(to), T>(name); });
   });

@@ -5,7 +5,7 @@
 #include <cinttypes>
 #include <cstring>
 #include <map>
-#include <vector>
+#include <utility>
 
 #include "standin.h"
 
@@ -97,6 +97,16 @@ Region region_holding(Address address, size_t bytes, int device) {
               device == PINNED ? "the host, place" : "device", device);
   }
   return Region{found->first, found->first + found->second.size, found->second.bytes};
+}
+
+Region region_in_reach(Address address, size_t bytes, int device) {
+  return region_holding(address, bytes, find(address, bytes, PINNED) ? PINNED : device);
+}
+
+Address add_table(const std::vector<char>& bytes) {
+  Address address = std::exchange(next_address, next_address + (bytes.size() / ALIGNMENT + 4097) * ALIGNMENT);
+  allocations[address] = Allocation{bytes.size(), (new std::vector<char>(bytes))->data(), current_device};
+  return address;
 }
 
 EXPORT Result cuMemGetInfo_v2(size_t* free, size_t* total) {

@@ -4,6 +4,8 @@
 
 #include "ptx.h"
 
+std::vector<char>& local_memory = *new std::vector<char>;
+
 namespace {
 
 using Words = std::vector<std::string>;
@@ -12,10 +14,10 @@ using Words = std::vector<std::string>;
 Words split(const std::string& text) {
   Words words;
   for (size_t at = 0; at < text.size();) {
-    size_t end = text.find_first_of(" \t\r\n,{}()[];:+", at);
+    size_t end = text.find_first_of(" \t\r\n,{}()[];:+|", at);
     if (text.compare(at, 2, "//") == 0) {
       end = text.find('\n', at);
-    } else if (end > at || strchr("()[];:", text[at])) {
+    } else if (end > at || strchr("{}()[];:", text[at])) {
       end = std::max(end, at + 1);
       words.push_back(text.substr(at, end - at));
     }
@@ -23,6 +25,8 @@ Words split(const std::string& text) {
   }
   return words;
 }
+
+constexpr Word UNWRITTEN = 0x0101010101010101u * POISON;
 
 class Decoder {
  public:
@@ -44,6 +48,9 @@ class Decoder {
     while (at < words.size()) statement();
     function->code.push_back({Instruction::RETURN});
     for (auto [index, label] : branches) function->code[index].number = labels.at(label);
+    function->shared.resize((function->shared.size() + 15) / 16 * 16);
+    function->static_shared = function->shared.size();
+    if (dynamic_shared) function->slots[dynamic_shared] = function->static_shared;
     return std::move(function);
   }
 
@@ -76,6 +83,9 @@ class Decoder {
   }
 
   Slot slot_of(std::string word) {
+    for (auto scope = scopes.rbegin(); scope != scopes.rend(); ++scope) {
+      if (auto found = scope->find(word); found != scope->end()) return found->second;
+    }
     if (auto variable = variables.find(word); variable != variables.end()) {
       word = std::to_string(variable->second.offset);
     }
@@ -84,20 +94,46 @@ class Decoder {
     return found->second;
   }
 
-  static Word first_value(const std::string& word) {
-    if (word[0] == '%' && isdigit(word.back())) return 0x0101010101010101u * POISON;
-    if (word[0] != '-' && !isdigit(word[0])) violation("PTX: `%s` is not known", word.c_str());
+  Word first_value(const std::string& word) {
+    if (word[0] == '%' && isdigit(word.back())) return UNWRITTEN;
+    if (word[0] != '-' && !isdigit(word[0])) return address_of(word);
     bool is_float = word.size() > 2 && word[0] == '0' && strchr("fd", word[1]);
     return is_float ? stoull(word.substr(2), nullptr, 16) : stoull(word, nullptr, 0);
   }
 
+  // A variable of the module: shared memory, or a table of bytes.
+  Word address_of(const std::string& name) {
+    size_t found = ptx.find(".b8 " + name + "[");
+    if (found == std::string::npos) violation("PTX: `%s` is not known", name.c_str());
+    size_t start = ptx.rfind('\n', found);
+    Decoder line(ptx, ptx.substr(start, ptx.find(';', found) - start));
+    if (line.take(".extern")) return dynamic_shared = function->slots.size();
+    if (line.next() == ".shared") return line.declared(function->shared).offset;
+    std::vector<char> table;
+    line.declared(table);
+    line.next(), line.next();
+    for (char& byte : table) byte = line.peek() == "}" ? 0 : stoi(line.next());
+    return add_table(table);
+  }
+
   void statement() {
     std::string word = next();
+    if (word == "{") return void(scopes.emplace_back());
+    if (word == "}") return scopes.pop_back();
     if (take(":")) return void(labels[word] = function->code.size());
     if (word == ".param") declared(function->parameters);
     else if (word == ".shared") declared(function->shared);
-    else if (word != ".reg" && word != ".pragma") function->code.push_back(instruction(word));
+    else if (word == ".local") declared(local_memory);
+    else if (word == ".reg") declare_registers();
+    else if (word != ".pragma") function->code.push_back(instruction(word));
     while (next() != ";") {
+    }
+  }
+
+  // Those that are named one by one hide any others of their names.
+  void declare_registers() {
+    for (next(); peek() != ";" && peek().back() != '>'; function->slots.push_back(UNWRITTEN)) {
+      scopes.back()[next()] = function->slots.size();
     }
   }
 
@@ -113,6 +149,13 @@ class Decoder {
     } else if (opcode == "bar.sync") {
       decoded.flow = Instruction::BARRIER;
       function->has_barrier = true;
+    } else if (opcode == "shfl.sync.bfly.b32") {
+      decoded.flow = Instruction::SHUFFLE;
+      function->has_barrier = true;
+      read_operands(decoded);
+    } else if (opcode == "mov.b64" && (peek() == "{" || words.at(at + 1) == "{")) {
+      decoded.step = step_of(peek() == "{" ? "unpack" : "pack");
+      read_operands(decoded);
     } else if (opcode == "bra" || opcode == "bra.uni") {
       decoded.flow = Instruction::BRANCH;
       branches.emplace_back(function->code.size(), next());
@@ -134,7 +177,7 @@ class Decoder {
       if (take("[")) {
         operands.insert(operands.begin(), slot_of(next()));
         if (!take("]")) decoded.number = stoll(next()), next();
-      } else {
+      } else if (!take("{") && !take("}")) {
         operands.push_back(slot_of(next()));
       }
     }
@@ -158,6 +201,8 @@ class Decoder {
   size_t at = 0;
   std::unique_ptr<Function> function = std::make_unique<Function>();
   std::map<std::string, Slot> slots;
+  std::vector<std::map<std::string, Slot>> scopes;
+  Slot dynamic_shared = 0;
   std::map<std::string, Parameter> variables;
   std::map<std::string, size_t> labels;
   std::vector<std::pair<size_t, std::string>> branches;

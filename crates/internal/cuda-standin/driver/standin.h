@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <vector>
 
 // The values of `CUresult` that the stand-in gives.
 enum Result : int {
@@ -20,6 +21,7 @@ enum Result : int {
   NOT_FOUND = 500,
   NOT_READY = 600,
   NOT_SUPPORTED = 801,
+  STREAM_CAPTURE_UNSUPPORTED = 900,
   UNKNOWN = 999,
 };
 
@@ -32,7 +34,7 @@ constexpr int NO_DEVICE = -1;
 constexpr int POISON = 0xa5;
 
 struct Counters {
-  uint64_t live_objects, allocations, launches, host_waits, contexts;
+  uint64_t live_objects, allocations, launches, host_waits, contexts, products, replays;
 };
 
 // Device memory `[start, end)`, and where the host keeps it.
@@ -41,6 +43,8 @@ struct Region {
   char* bytes;
 };
 
+// The stand-in for cuBLASLt is a library of its own, and uses these.
+#pragma GCC visibility push(default)
 extern std::mutex driver_lock;
 extern Counters counters;
 // The device of this thread's current context.
@@ -53,10 +57,15 @@ Result admit(const char* name);
 int device_of_context(Handle context);
 // The allocation on `device` that holds all of the given bytes. There must be one.
 Region region_holding(Address address, size_t bytes, int device);
+// Like that, and pinned memory too, which a kernel reaches at the host's address.
+Region region_in_reach(Address address, size_t bytes, int device);
+// Puts a module's table on the current device, for good.
+Address add_table(const std::vector<char>& bytes);
 // Queues `work` on a stream of the current context.
 Result enqueue(Handle stream, std::function<void()> work);
 // Runs all that is queued on a stream of the current context.
 Result finish(Handle stream);
+#pragma GCC visibility pop
 
 #define EXPORT extern "C" __attribute__((visibility("default")))
 #define TRY(call) \

@@ -1,4 +1,4 @@
-// Lazy streams and their events.
+// Lazy streams, their events, and graphs that are captured from them.
 #include <deque>
 #include <map>
 #include <memory>
@@ -7,10 +7,19 @@
 
 namespace {
 
+using Work = std::vector<std::function<void()>>;
+
+struct Graph {
+  int device;
+  std::shared_ptr<Work> work;
+};
+
 struct Queue {
   int device;
   std::deque<std::function<void()>> work;
   uint64_t finished = 0;
+  // Where work goes instead, during a capture.
+  std::shared_ptr<Work> captured;
 
   uint64_t end() const { return finished + work.size(); }
 
@@ -75,13 +84,15 @@ Event* event_of(Handle event) {
 Result enqueue(Handle stream, std::function<void()> work) {
   auto queue = queue_of(stream);
   if (!queue) return INVALID_HANDLE;
-  queue->work.push_back(std::move(work));
+  if (queue->captured) queue->captured->push_back(std::move(work));
+  else queue->work.push_back(std::move(work));
   return SUCCESS;
 }
 
 Result finish(Handle stream) {
   auto queue = queue_of(stream);
   if (!queue) return INVALID_HANDLE;
+  if (queue->captured) return STREAM_CAPTURE_UNSUPPORTED;
   ++counters.host_waits;
   queue->run_until(queue->end());
   return SUCCESS;
@@ -89,6 +100,9 @@ Result finish(Handle stream) {
 
 EXPORT Result cuCtxSynchronize() {
   ENTER_CONTEXT();
+  for (auto& [_, queue] : streams) {
+    if (queue->captured && queue->device == current_device) return STREAM_CAPTURE_UNSUPPORTED;
+  }
   ++counters.host_waits;
   auto drain = [](Queue& queue) {
     if (queue.device == current_device) queue.run_until(queue.end());
@@ -168,5 +182,53 @@ EXPORT Result cuEventSynchronize(Handle event) {
   if (!awaited) return INVALID_HANDLE;
   ++counters.host_waits;
   awaited->point.reach();
+  return SUCCESS;
+}
+
+EXPORT Result cuStreamBeginCapture_v2(Handle stream, unsigned mode) {
+  ENTER_CONTEXT();
+  auto queue = queue_of(stream);
+  if (!queue || queue->captured || mode > 2) return INVALID_VALUE;
+  if (stream <= LEGACY_STREAM) return STREAM_CAPTURE_UNSUPPORTED;
+  queue->captured = std::make_shared<Work>();
+  return SUCCESS;
+}
+
+// As on a real driver, the capture ends even if this fails.
+EXPORT Result cuStreamEndCapture(Handle stream, Graph** graph) {
+  std::lock_guard<std::mutex> held(driver_lock);
+  auto queue = queue_of(stream);
+  if (!queue || !queue->captured) return INVALID_VALUE;
+  auto work = std::move(queue->captured);
+  TRY(admit(__func__));
+  *graph = new Graph{current_device, work};
+  return SUCCESS;
+}
+
+EXPORT Result cuGraphInstantiateWithFlags(Graph** ready, const Graph* graph, uint64_t flags) {
+  ENTER_CONTEXT();
+  if (flags != 0) return NOT_SUPPORTED;
+  *ready = new Graph(*graph);
+  return SUCCESS;
+}
+
+EXPORT Result cuGraphLaunch(const Graph* ready, Handle stream) {
+  ENTER_CONTEXT();
+  if (ready->device != current_device) return INVALID_VALUE;
+  ++counters.replays;
+  return enqueue(stream, [work = ready->work] {
+    for (auto& step : *work) step();
+  });
+}
+
+EXPORT Result cuGraphDestroy(Graph* graph) {
+  ENTER();
+  delete graph;
+  return SUCCESS;
+}
+
+EXPORT Result cuGraphExecDestroy(Graph* ready) {
+  ENTER();
+  delete ready;
   return SUCCESS;
 }

@@ -14,6 +14,8 @@ const LIBRARY_NAMES: &[&str] =
     if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so", "libcuda.so.1"] };
 
 pub const STREAM_NON_BLOCKING: c_uint = 1;
+/// No call of any thread is forbidden during the capture.
+pub const CAPTURE_RELAXED: c_uint = 2;
 pub const EVENT_DISABLE_TIMING: c_uint = 2;
 /// Pinned for every context, when allocating and when registering.
 pub const HOST_PORTABLE: c_uint = 1;
@@ -113,6 +115,13 @@ functions! {
     cuEventRecord(event: Raw, stream: Raw);
     cuEventQuery(event: Raw);
     cuEventSynchronize(event: Raw);
+
+    cuStreamBeginCapture_v2(stream: Raw, mode: c_uint);
+    cuStreamEndCapture(stream: Raw, graph: *mut Raw);
+    cuGraphInstantiateWithFlags(ready: *mut Raw, graph: Raw, flags: u64);
+    cuGraphLaunch(ready: Raw, stream: Raw);
+    cuGraphDestroy(graph: Raw);
+    cuGraphExecDestroy(ready: Raw);
 
     cuModuleLoadData(module: *mut Raw, image: *const c_void);
     cuModuleGetFunction(function: *mut Raw, module: Raw, name: *const c_char);

@@ -1,6 +1,7 @@
 //! The boundary to the driver, which [`device_count`] loads and starts.
 
 pub(crate) mod cu;
+pub(crate) mod lt;
 
 use std::ffi::{CStr, c_char};
 use std::ptr;

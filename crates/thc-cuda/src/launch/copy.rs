@@ -44,7 +44,7 @@ pub unsafe fn copy(plan: &CopyPlan, dst: Buffer, src: Buffer, stream: &Stream) -
             }
         } else if plan.class() == CopyClass::Run {
             let bytes = plan.numel() as usize * dst.dtype.item_size();
-            stream.submit(|on| call!(cuMemcpyDtoDAsync_v2(to, from, bytes, on.raw())))
+            stream.queue(move |on| call!(cuMemcpyDtoDAsync_v2(to, from, bytes, on.raw())))
         } else {
             let unit = alignment(to | from | (group_size(&walk.dims, 1) * items.0));
             let (walk, moving) = (walk.recount(items.0, unit), Conversion::moving(unit));

@@ -12,6 +12,7 @@ use super::strided::{Indexed, Walk};
 use super::units::{alignment, group_size, rescale, stride_bits};
 use super::{Buffer, check_cast};
 use crate::Stream;
+use crate::checks::Fault;
 
 /// Runs a gather or a scatter whose indices are on the device, at the address `indices`. The host
 /// never sees them: one that is out of range is skipped, and equal ones in a scatter leave a
@@ -27,6 +28,21 @@ pub unsafe fn copy_indexed(
     dst: Buffer,
     src: Buffer,
     indices: u64,
+    stream: &Stream,
+) -> Result<()> {
+    // SAFETY: with no place for a report, the caller's promise is all that it needs.
+    unsafe { gather_reporting(plan, [dst, src], indices, Fault::default(), stream) }
+}
+
+/// [`copy_indexed`], except that with a `fault` a bad index is reported, and taken as 0.
+///
+/// # Safety
+/// As that. With a `fault`, the plan is a gather from at least one slice.
+pub(crate) unsafe fn gather_reporting(
+    plan: &IndexPlan,
+    [dst, src]: [Buffer; 2],
+    indices: u64,
+    fault: Fault,
     stream: &Stream,
 ) -> Result<()> {
     check_cast(dst.dtype, src.dtype)?;
@@ -46,7 +62,8 @@ pub unsafe fn copy_indexed(
     let position = walk.dims.partition_point(|dim| dim.dst_stride < steps.dst_stride);
     walk.dims.insert(position, steps);
     let picks_dst = plan.indexed() == Side::Destination;
-    walk.indexed = Some(Indexed { position, indices, bound: plan.bound() as u64, picks_dst });
+    walk.indexed =
+        Some(Indexed { position, indices, bound: plan.bound() as u64, picks_dst, fault });
     walk.width = plan.index_width(dst.dtype.item_size(), src.dtype.item_size());
     // SAFETY: the units are aligned, and indices in range stay within the plan's extents.
     unsafe { walk.launch((Family::Strided, conversion), stream) }

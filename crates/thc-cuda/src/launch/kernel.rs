@@ -1,26 +1,37 @@
 //! The embedded kernels: their names, loading and launching.
 
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr;
 
 use c10_core::{Result, ScalarType, ensure};
 use once_cell::sync::OnceCell;
+use parking_lot::RwLock;
 
 use super::parameters::Index;
 use crate::Stream;
+use crate::context::Context;
 use crate::driver::{Handle, call};
 
 /// As in `kernels/device.cuh`.
-const THREADS: u32 = 256;
+pub(crate) const THREADS: u32 = 256;
 pub(super) const ITEMS_PER_BLOCK: u64 = THREADS as u64 * 4;
 const MAX_BLOCKS: u64 = i32::MAX as u64;
 
-/// The driver compiles a module when a device first needs it, and keeps the result on disk.
-const MODULES: [&str; 3] = [
-    concat!(include_str!("../../kernels/strided.ptx"), "\0"),
-    concat!(include_str!("../../kernels/transpose.ptx"), "\0"),
-    concat!(include_str!("../../kernels/segments.ptx"), "\0"),
-];
+macro_rules! modules {
+    ($($variant:ident $file:literal,)+) => {
+        /// The driver compiles one when a device first needs it, and keeps the result on disk.
+        #[derive(Clone, Copy)]
+        pub(crate) enum Module { $($variant,)+ }
+
+        const MODULES: &[&str] = &[$(concat!(include_str!(concat!("../../kernels/", $file, ".ptx")), "\0")),+];
+    };
+}
+
+modules! {
+    Strided "strided", Transpose "transpose", Segments "segments", Pointwise "pointwise",
+    Rows "rows", Indices "indices", Windows "windows", Attention "attention",
+}
 
 macro_rules! name_parts {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $text:literal,)+ }) => {
@@ -75,34 +86,46 @@ impl Conversion {
 #[derive(Default)]
 pub(crate) struct Kernels {
     modules: [OnceCell<Handle>; MODULES.len()],
-    functions: [[[OnceCell<Handle>; 2]; Conversion::NAMES.len()]; Family::NAMES.len()],
+    functions: RwLock<HashMap<Name, Handle>>,
 }
 
+/// The parts of a kernel's name, which underscores join. The last may be empty.
+type Name = [&'static str; 3];
+
 impl Kernels {
-    /// The device's context must be current.
-    fn function(&self, family: Family, conversion: Conversion, bits: usize) -> Result<Handle> {
-        let load = || {
-            let at = match family {
-                Family::Transpose => 1,
-                Family::Segments => 2,
-                _ => 0,
-            };
-            let ptx = MODULES[at].as_ptr().cast();
+    /// The kernel, which must take one parameter of `size` bytes.
+    fn function(
+        &self,
+        module: Module,
+        name: Name,
+        size: usize,
+        context: &Context,
+    ) -> Result<Handle> {
+        if let Some(&known) = self.functions.read().get(&name) {
+            return Ok(known);
+        }
+        let (ptx, joined) = (MODULES[module as usize], name.join("_"));
+        let joined = joined.trim_end_matches('_');
+        let is_mirrored = ptx.contains(&format!(" {joined}_param_0[{size}]"));
+        ensure!(is_mirrored, Unsupported, "there is no kernel `{joined}` that takes {size} bytes");
+        let function = context.scope(|| {
             // SAFETY: the text ends with a zero, and the other pointer is to a local.
-            let compile = || Handle::create(|out| unsafe { call!(cuModuleLoadData(out, ptx)) });
-            let module = self.modules[at].get_or_try_init(compile)?.raw();
-            let parts = (Family::NAMES[family as usize], Conversion::NAMES[conversion as usize]);
-            let name = CString::new(format!("{}_{}_{bits}", parts.0, parts.1)).unwrap_or_default();
+            let load = |out| unsafe { call!(cuModuleLoadData(out, ptx.as_ptr().cast())) };
+            let compile = || Handle::create(load);
+            let module = self.modules[module as usize].get_or_try_init(compile)?.raw();
+            let joined = CString::new(joined).unwrap_or_default();
             // SAFETY: the module is never unloaded.
-            Handle::create(|out| unsafe { call!(cuModuleGetFunction(out, module, name.as_ptr())) })
-        };
-        let cell = &self.functions[family as usize][conversion as usize][bits / 64];
-        cell.get_or_try_init(load).copied()
+            Handle::create(|out| unsafe {
+                call!(cuModuleGetFunction(out, module, joined.as_ptr()))
+            })
+        })?;
+        self.functions.write().insert(name, function);
+        Ok(function)
     }
 }
 
 /// Refuses more blocks than a grid has, which only a layout that repeats its elements can need.
-pub(super) fn check_blocks(blocks: u64) -> Result<u32> {
+pub(crate) fn check_blocks(blocks: u64) -> Result<u32> {
     ensure!(blocks <= MAX_BLOCKS, Overflow, "there are too many elements for one CUDA launch");
     Ok(blocks as u32)
 }
@@ -111,19 +134,52 @@ pub(super) fn check_blocks(blocks: u64) -> Result<u32> {
 ///
 /// # Safety
 /// `P` mirrors that kernel's parameter, and the kernel may access all that `parameters` describes.
-pub(super) unsafe fn launch<I: Index, P>(
+pub(super) unsafe fn launch<I: Index, P: Copy + Send + Sync + 'static>(
     (family, conversion): (Family, Conversion),
     blocks: u32,
     parameters: &P,
     stream: &Stream,
 ) -> Result<()> {
-    stream.submit(|handle| {
-        let kernel = stream.context().kernels.function(family, conversion, size_of::<I>() * 8)?;
-        let mut pointers = [ptr::from_ref(parameters).cast_mut().cast()];
-        let (kernel, on, list) = (kernel.raw(), handle.raw(), pointers.as_mut_ptr());
+    let module = match family {
+        Family::Transpose => Module::Transpose,
+        Family::Segments => Module::Segments,
+        _ => Module::Strided,
+    };
+    let name = [Family::NAMES[family as usize], Conversion::NAMES[conversion as usize], I::NAME];
+    // SAFETY: the caller vouches for the parameters, and these kernels have only static shared memory.
+    unsafe { launch_named((module, name), (blocks, 0), *parameters, stream) }
+}
+
+/// Queues a kernel on `blocks`, each with `shared` bytes of dynamic shared memory.
+///
+/// # Safety
+/// As [`launch`], and the kernel needs no more shared memory.
+pub(crate) unsafe fn launch_named<P: Copy + Send + Sync + 'static>(
+    (module, name): (Module, Name),
+    (blocks, shared): (u32, u32),
+    parameters: P,
+    stream: &Stream,
+) -> Result<()> {
+    let context = stream.context();
+    let kernel = context.kernels.function(module, name, size_of::<P>(), context)?;
+    stream.queue(move |on| {
+        let mut pointers = [ptr::from_ref(&parameters).cast_mut().cast()];
+        let (kernel, on, list) = (kernel.raw(), on.raw(), pointers.as_mut_ptr());
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
         unsafe {
-            call!(cuLaunchKernel(kernel, blocks, 1, 1, THREADS, 1, 1, 0, on, list, ptr::null_mut()))
+            call!(cuLaunchKernel(
+                kernel,
+                blocks,
+                1,
+                1,
+                THREADS,
+                1,
+                1,
+                shared,
+                on,
+                list,
+                ptr::null_mut()
+            ))
         }
     })
 }

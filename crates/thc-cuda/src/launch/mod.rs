@@ -25,10 +25,12 @@ mod units;
 
 use c10_core::{Result, ScalarType, ensure};
 pub use copy::{copy, equal, fill};
+pub(crate) use indexed::gather_reporting;
 pub use indexed::{copy_indexed, copy_indexed_from_host};
-pub(crate) use kernel::Kernels;
+pub(crate) use kernel::{Kernels, Module, THREADS, check_blocks, launch_named};
+pub(crate) use parameters::{Divider, Index};
 pub use segments::copy_segments;
-pub(crate) use staging::Scratch;
+pub(crate) use staging::{Scratch, upload};
 
 /// Device memory that holds elements of one dtype. A plan's positions count from its start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +43,25 @@ impl Buffer {
     /// The buffer that starts at the device pointer `address`.
     pub fn new(address: u64, dtype: ScalarType) -> Self {
         Self { address, dtype }
+    }
+
+    /// The buffer that starts at this one's element `position`.
+    #[must_use]
+    pub fn skip(self, position: i64) -> Self {
+        Self { address: self.at(position), ..self }
+    }
+
+    /// Whether its elements can be read as their type.
+    pub fn is_aligned(self) -> bool {
+        self.address.is_multiple_of(self.item_size())
+    }
+
+    pub(crate) fn address(self) -> u64 {
+        self.address
+    }
+
+    pub(crate) fn dtype(self) -> ScalarType {
+        self.dtype
     }
 
     fn item_size(self) -> u64 {

@@ -8,14 +8,16 @@ use super::kernel::{Conversion, Family, ITEMS_PER_BLOCK, check_blocks, launch};
 use super::parameters::{self, Index, Operands};
 use super::units::{self, Dims};
 use crate::Stream;
+use crate::checks::Fault;
 
 /// A loop whose steps on one side come from a list on the device.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Indexed {
     pub position: usize,
     pub indices: u64,
     pub bound: u64,
     pub picks_dst: bool,
+    pub fault: Fault,
 }
 
 /// Loops and what they run over, counted in the units of some kernel.
@@ -68,13 +70,14 @@ impl Walk {
     }
 
     fn parameters<I: Index>(&self, count: u64) -> parameters::Strided<I> {
-        let none = Indexed { position: usize::MAX, indices: 0, bound: 0, picks_dst: false };
-        let Indexed { position, indices, bound, picks_dst } = self.indexed.unwrap_or(none);
+        let none = Indexed { position: usize::MAX, ..Indexed::default() };
+        let Indexed { position, indices, bound, picks_dst, fault } = self.indexed.unwrap_or(none);
         parameters::Strided {
             operands: self.operands,
             indices,
             bound,
             count,
+            fault,
             rank: self.dims.len() as u32,
             indexed_loop: position as u32,
             indices_pick_dst: picks_dst.into(),

@@ -8,7 +8,7 @@ use super::foreign::Foreign;
 use super::{Access, Block, Usage};
 use crate::Stream;
 use crate::context::Context;
-use crate::driver::call;
+use crate::driver::{Handle, call};
 use crate::uses::Uses;
 
 /// The owner of device memory whose uses are tracked.
@@ -42,7 +42,9 @@ unsafe impl Allocator for CudaAllocator {
             let (stream, address) = (Stream::current(device)?, data.as_ptr().addr() as u64);
             let _ordered = Uses::begin([(data.owner(), Access::Write)], &stream)?;
             // SAFETY: the block is that long, and nobody else has it.
-            stream.submit(|on| unsafe { call!(cuMemsetD8Async(address, 0, nbytes, on.raw())) })?;
+            let clear =
+                move |on: Handle| unsafe { call!(cuMemsetD8Async(address, 0, nbytes, on.raw())) };
+            stream.queue(clear)?;
         }
         Ok(data)
     }

@@ -86,7 +86,7 @@ pub unsafe fn adopt(
 }
 
 /// Makes another library's stream wait for all work queued on `storage` so far, so that it can go
-/// on to read or write it. The host does not wait.
+/// on to read or write it. The host waits only for indices that are still to be checked.
 ///
 /// # Safety
 /// `stream` is a live `CUstream` of the primary context of the storage's device. The values 0, 1
@@ -98,6 +98,7 @@ pub unsafe fn wait_on_raw_stream(storage: &Storage, stream: *mut c_void) -> Resu
     // SAFETY: the caller vouches for the stream.
     unsafe {
         with_raw_stream(storage, stream, |memory, stream| {
+            crate::uses::verify(memory)?;
             memory.map_or(Ok(()), |memory| memory.usage().order(stream, Access::Write))
         })
     }

@@ -1,6 +1,7 @@
 //! Cached device memory and pinned host memory.
 
 mod allocator;
+mod arena;
 pub(crate) mod early;
 mod foreign;
 mod free_list;
@@ -10,6 +11,7 @@ mod usage;
 
 pub(crate) use allocator::Memory;
 pub use allocator::{CudaAllocator, PinnedAllocator, is_pinned};
+pub(crate) use arena::Arena;
 use c10_core::{Device, Result};
 pub use foreign::{
     adopt, drop_without_waiting, record_raw_stream, record_unknown_streams, wait_on_raw_stream,

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use c10_core::{Error, ErrorKind, Result};
@@ -9,10 +10,10 @@ use parking_lot::Mutex;
 
 use super::free_list::{Class, Fit, FreeList, GRANULE, Span, segment_size};
 use super::segment::{Segment, Source};
-use super::{Access, MemoryStats, Usage};
-use crate::Stream;
+use super::{Access, Arena, MemoryStats, Usage};
 use crate::context::Context;
 use crate::stream::Mark;
+use crate::{Stream, recording};
 
 /// Larger requests are refused unasked, which keeps the rounding from overflowing.
 const LARGEST_REQUEST: u64 = 1 << 60;
@@ -36,9 +37,18 @@ struct State {
     stats: MemoryStats,
 }
 
+enum Lender {
+    Pool(&'static Pool),
+    Arena(Arc<Arena>),
+}
+
+pub(super) fn is_caching() -> bool {
+    IS_CACHING.load(Ordering::Relaxed)
+}
+
 /// Memory from a pool, with the record of its uses. It goes back when it is dropped.
 pub(crate) struct Block {
-    pool: &'static Pool,
+    lender: Lender,
     span: Span,
     pub usage: Usage,
 }
@@ -46,6 +56,22 @@ pub(crate) struct Block {
 impl Block {
     /// Device memory that `stream` can use at once. Its contents are unspecified.
     pub fn on(stream: &Stream, bytes: usize) -> Result<Self> {
+        recording::arena(stream).map_or_else(|| Self::from_pool(stream, bytes), |it| it.lend(bytes))
+    }
+
+    pub(super) fn lent(arena: Arc<Arena>, span: Span) -> Self {
+        Self { lender: Lender::Arena(arena), span, usage: Usage::default() }
+    }
+
+    pub fn is_from(&self, arena: &Arc<Arena>) -> bool {
+        matches!(&self.lender, Lender::Arena(own) if Arc::ptr_eq(own, arena))
+    }
+
+    pub(super) fn span(&self) -> &Span {
+        &self.span
+    }
+
+    pub(super) fn from_pool(stream: &Stream, bytes: usize) -> Result<Self> {
         stream.context().pool.allocate(Source::Device(stream.context()), stream.id(), bytes)
     }
 
@@ -67,6 +93,10 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let (mut span, mut others) = (self.span.clone(), Vec::new());
+        let pool = match &self.lender {
+            Lender::Pool(pool) => pool,
+            Lender::Arena(arena) => return arena.take_back(span, &mut self.usage),
+        };
         for mark in self.usage.take() {
             if mark.stream == span.class.stream {
                 span.note_use(Some(mark));
@@ -74,7 +104,7 @@ impl Drop for Block {
                 others.push(mark);
             }
         }
-        let mut state = self.pool.state.lock();
+        let mut state = pool.state.lock();
         state.stats.allocated_bytes -= span.size;
         if let Some(context) = self.usage.unknown_streams() {
             state.returned.get_or_insert((context, Vec::new())).1.push((span, others));
@@ -112,7 +142,7 @@ impl Pool {
     fn allocate(&'static self, source: Source, stream: u64, bytes: usize) -> Result<Block> {
         let mut state = self.state.lock();
         let size = (bytes as u64).max(1);
-        let found = match IS_CACHING.load(Ordering::Relaxed) {
+        let found = match is_caching() {
             _ if size > LARGEST_REQUEST => None,
             true => state.cached(source, stream, size.next_multiple_of(GRANULE))?,
             false => state.exact(source, stream, size)?,
@@ -125,7 +155,7 @@ impl Pool {
         // Another stream has to wait for what the block's last owner queued.
         let usage = Usage::default();
         usage.record(span.last_use.take(), Access::Write);
-        Ok(Block { pool: self, span, usage })
+        Ok(Block { lender: Lender::Pool(self), span, usage })
     }
 }
 

@@ -1,10 +1,11 @@
 //! Which streams have used an allocation, and who has to wait for them.
 
-use c10_core::Result;
+use c10_core::{ErrorKind, Result};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::Stream;
+use crate::checks::Check;
 use crate::context::Context;
 use crate::stream::Mark;
 
@@ -27,12 +28,14 @@ struct Record {
     uses: SmallVec<[(Mark, Access); 2]>,
     /// A context of which any stream may have work queued on it too.
     unknown_streams: Option<&'static Context>,
+    /// Those that its contents depend on, the earliest first.
+    checks: Vec<Check>,
 }
 
 impl Usage {
     /// Makes `stream` wait for the uses on other streams that conflict with `access`.
     pub fn order(&self, stream: &Stream, access: Access) -> Result<()> {
-        let Record { uses, unknown_streams } = &mut *self.0.lock();
+        let Record { uses, unknown_streams, .. } = &mut *self.0.lock();
         unknown_streams.map_or(Ok(()), Context::synchronize)?;
         *unknown_streams = None;
         for at in (0..uses.len()).rev() {
@@ -61,6 +64,38 @@ impl Usage {
             uses.retain(|(known, _)| !known.is_done());
         }
         uses.push((mark, access));
+    }
+
+    /// The checks that what is computed from it depends on.
+    pub fn checks(&self) -> Vec<Check> {
+        let checks = &mut self.0.lock().checks;
+        if checks.len() > TIDY_ABOVE {
+            // They end in order, so the first that has not passed saves asking about the rest.
+            checks.drain(..checks.iter().take_while(|it| it.has_passed()).count());
+        }
+        checks.iter().filter(|it| !it.is_reported()).cloned().collect()
+    }
+
+    pub fn add_checks(&self, more: &[Check]) {
+        let checks = &mut self.0.lock().checks;
+        let new: Vec<_> = more.iter().filter(|it| !checks.contains(it)).cloned().collect();
+        checks.extend(new);
+    }
+
+    pub fn take_checks(&self) -> Vec<Check> {
+        std::mem::take(&mut self.0.lock().checks)
+    }
+
+    /// Waits for its checks, and gives the first failure. Each is reported here once.
+    pub fn verify(&self) -> Result<()> {
+        let checks = self.0.lock().checks.clone();
+        let outcomes: Vec<_> = checks.iter().map(Check::verify).collect();
+        let is_settled =
+            |it: &Result<()>| it.as_ref().err().is_none_or(|it| it.kind() != ErrorKind::Device);
+        if outcomes.iter().all(is_settled) {
+            self.0.lock().checks.retain(|it| !checks.contains(it));
+        }
+        outcomes.into_iter().collect()
     }
 
     pub fn record_unknown_streams(&self, context: &'static Context) {

@@ -62,7 +62,7 @@ pub(crate) fn index_select(
         }
     };
     let indices = packed_copy(
-        &index::private_indices(indices, device_of(tensor)?)?,
+        &*index::engine_indices(indices, device_of(tensor)?)?,
         ScalarType::Long,
         Device::CPU,
     )?;

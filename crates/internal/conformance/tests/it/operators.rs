@@ -109,10 +109,12 @@ fn call(case: &Json, device: Device) -> Result<(Vec<Tensor>, Vec<i64>)> {
         Returned::Tensors(tensors) => tensors,
         other => panic!("{other:?}"),
     };
-    Ok((
-        results.into_iter().map(|it| it.try_into().unwrap()).collect(),
-        versions().zip(before).map(|(now, then)| now - then).collect(),
-    ))
+    let results: Vec<Tensor> = results.into_iter().map(|it| it.try_into().unwrap()).collect();
+    // A GPU reports a bad index when a result is read.
+    for result in results.iter().filter(|it| it.device().is_cuda()) {
+        result.to_device(Device::CPU)?;
+    }
+    Ok((results, versions().zip(before).map(|(now, then)| now - then).collect()))
 }
 
 /// The strides of the dimensions that have more than one element.
@@ -122,6 +124,7 @@ fn outline(dtype: ScalarType, sizes: &[i64], strides: &[i64]) -> String {
 }
 
 fn are_same(found: &Tensor, wanted: &Tensor, name: &str, precision: ScalarType) -> Result<bool> {
+    let found = &found.to_device(Device::CPU)?;
     let is_exact =
         ["rand", "bernoulli"].contains(&name) || found.dtype().can_cast(ScalarType::Long);
     let tolerance = match precision {
@@ -224,4 +227,13 @@ fn meta_tensors_get_the_same_sizes_dtypes_and_strides() {
     replay(Device::META, |case| {
         case["error"] != true && !["nonzero", "masked_select"].iter().any(|it| case["name"] == *it)
     });
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn on_cuda_they_do_so_too() {
+    if let Some(driver) = cuda_standin::install() {
+        aten_native::cuda::set_memory_caching(matches!(driver, cuda_standin::Driver::Real));
+        replay(Device::CUDA, |_| true);
+    }
 }

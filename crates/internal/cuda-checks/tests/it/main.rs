@@ -1,9 +1,12 @@
 //! `Tensor` on a CUDA device, against the same on the CPU. These run on a real device if there is
 //! one, and else on the stand-in driver.
 
+mod arithmetic;
 mod bundle;
 mod casts;
+mod indices;
 mod operators;
+mod programs;
 
 use std::sync::{Mutex, PoisonError};
 

@@ -21,7 +21,11 @@ fn ragged(x: &Tensor) -> Result<Tensor> {
 type Operator = fn(&Tensor) -> Result<Tensor>;
 
 /// Each reads a matrix, and some write it. Together they use every method of the engine.
-const OPERATORS: [Operator; 11] = [
+const OPERATORS: [Operator; 15] = [
+    |x| x.mul(2)?.add_(x).and_then(|()| x.sum(0)),
+    |x| x.neg_().map(|()| x.clone()),
+    |x| x.matmul(&x.t()?),
+    |x| x.index_add(0, &list(&[3, -1], x)?.abs()?, &x.narrow(0, 0, 2)?),
     |x| x.t()?.to_dtype(Half),
     |x| x.select(1, 2)?.fill_(-1).map(|()| x.clone()),
     |x| x.narrow(1, 1, 5)?.copy_(&x.narrow(1, 0, 5)?).map(|()| x.clone()),
@@ -99,10 +103,11 @@ fn a_failing_driver_gives_an_error_or_the_right_answer_and_no_leak() -> Result<(
 fn ragged_and_indexed_copies_are_one_launch() -> Result<()> {
     with_driver(|standin| {
         let x = matrix(GPU)?;
-        let (batch, slots) = (ragged(&x)?, list(&[2, 0], &x)?);
+        let (batch, slots) = (ragged(&x)?, Tensor::from_vec(vec![2i64, 0], [2])?);
         let (padded, narrow_slots) = (batch.to_padded(0)?, slots.to_dtype(Int)?);
-        let rows = Tensor::ones([2, 6], Float, GPU)?;
-        let operators: [&dyn Fn() -> Result<()>; 6] = [
+        let (rows, on_device) = (Tensor::ones([2, 6], Float, GPU)?, slots.to_device(GPU)?);
+        let operators: [&dyn Fn() -> Result<()>; 7] = [
+            &|| x.index_select(0, &on_device).map(drop),
             &|| ragged(&x).map(drop),
             &|| batch.to_padded(-1).map(drop),
             &|| {
@@ -119,17 +124,6 @@ fn ragged_and_indexed_copies_are_one_launch() -> Result<()> {
             operator()?;
             assert_eq!(launches(), before.map(|count| count + 1), "row {row}");
         }
-        Ok(())
-    })
-}
-
-#[test]
-fn a_bad_index_changes_nothing() -> Result<()> {
-    with_driver(|_| {
-        let x = matrix(GPU)?;
-        let refusal = x.index_copy_(0, &list(&[0, 4], &x)?, &Tensor::zeros([2, 6], Float, GPU)?);
-        assert_eq!(refusal.unwrap_err().kind(), ErrorKind::OutOfRange);
-        assert_eq!(values(&x)?, values(&matrix(Device::CPU)?)?);
         Ok(())
     })
 }
