@@ -18,6 +18,8 @@ enum Script {
     Race,
     /// Race on one thread and on two, with candle and rten too, and rewrite docs/performance.md.
     Figures,
+    /// Try the limits of archives under caps on memory and time, and time the load of large graphs.
+    Limits,
     /// Write the schemas of the declared overloads, as PyTorch has them.
     Schemas,
     /// Write the archives that `cargo test` runs.
@@ -38,6 +40,7 @@ pub fn run(shell: &Shell, Options { script, arguments }: &Options) -> Result<()>
         Script::Check => ("check", true),
         Script::Race => ("race", true),
         Script::Figures => ("figures", true),
+        Script::Limits => ("limits", true),
         Script::Schemas => ("schemas", false),
         Script::Fixtures => ("fixtures", false),
     };

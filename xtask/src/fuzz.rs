@@ -36,6 +36,9 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
         let (samples, tuning) = match target.as_str() {
             // With so many features, the entropic schedule takes most of the time for itself.
             "operators" | "overloads" => (None, "-max_len=400 -len_control=0 -entropic=0"),
+            "pt2_graph" | "pt2_reader" | "pt2_sizes" => {
+                (None, "-max_len=200 -len_control=0 -entropic=0")
+            }
             _ => (Some(SAMPLES), "-max_len=16384"),
         };
         cmd!(shell, "cargo +nightly fuzz run --fuzz-dir {PACKAGE} --target-dir {build}")

@@ -57,7 +57,7 @@ fn sanitized<'a>(shell: &'a Shell, toolchain: &str, name: &str, flags: &str) -> 
     // Naming the target keeps the flags away from build scripts and macros.
     Ok(cmd!(shell, "cargo +{toolchain} test --target {host} --target-dir {build}")
         .args(
-            "--quiet --lib --test it -p c10-core -p aten-cpu -p aten-native -p programs".split(' '),
+            "--quiet --lib --test it -p c10-core -p aten-cpu -p aten-native -p aten-export -p programs".split(' '),
         )
         .env("RUSTFLAGS", flags)
         .env("TSAN_OPTIONS", format!("{SANITIZER_OPTIONS}:halt_on_error=1"))

@@ -1,8 +1,9 @@
 //! Writing a large result past the caches, which spares reading the lines that it replaces.
 
+use crate::copy::arch::{LINE, fence};
+
 /// A smaller result may still be in a cache when it is read.
 pub(crate) const WORTH_STREAMING: usize = 8 << 20;
-const LINE: usize = 64;
 
 /// Orders this thread's streaming stores before whatever it does after dropping it.
 pub(crate) struct Streamer;
@@ -36,10 +37,6 @@ impl Streamer {
 
 impl Drop for Streamer {
     fn drop(&mut self) {
-        // SAFETY: every x86-64 CPU has SSE.
-        #[cfg(all(target_arch = "x86_64", not(miri)))]
-        unsafe {
-            std::arch::x86_64::_mm_sfence();
-        }
+        fence();
     }
 }

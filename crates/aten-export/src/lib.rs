@@ -20,7 +20,7 @@
 //! |---|---|
 //! | The graph, or a list of weights | 1 GiB of JSON, and 256 times the size of the file |
 //! | Subgraphs within subgraphs | 16 levels |
-//! | Brackets in a size or a guard | 100 levels |
+//! | Brackets and signs within each other, in a size or a guard | 200 levels |
 //! | The zip archive and the sample inputs | as in [`aten_interop`](aten_interop#limits) |
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs)]
 

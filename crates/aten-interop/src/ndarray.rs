@@ -50,7 +50,8 @@ pub fn view_mut<T: Element>(guard: &mut StridedWriteGuard<T>) -> Result<ArrayVie
     // Elements of no size let ndarray check the strides without any memory.
     ArrayViewMutD::from_shape(shape(guard), &mut [(); usize::MAX])
         .map_err(|cause| refusal(guard, cause))?;
-    // SAFETY: as in `view`; and the elements are distinct, and this borrow's alone.
+    // SAFETY: the guard's lease covers each element, ndarray has found them distinct, and they are
+    // this borrow's alone.
     Ok(unsafe { ArrayViewMutD::from_shape_ptr(shape(guard), guard.as_mut_ptr()) })
 }
 

@@ -26,12 +26,12 @@ unsafe impl GlobalAlloc for Counting {
         }
         let (count, bytes) = ALLOCATED.get();
         ALLOCATED.set((count + 1, bytes + layout.size()));
-        // SAFETY: the caller's.
+        // SAFETY: `GlobalAlloc`'s callers give a layout whose size is not zero.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
-        // SAFETY: the caller's.
+        // SAFETY: each block came from `System`, with this layout.
         unsafe { System.dealloc(ptr, layout) }
     }
 }

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use c10_core::{Error, ErrorKind, Result, Storage};
 use parking_lot::Mutex;
 
-use crate::Stream;
 use crate::memory::{Access, Block, Memory};
 use crate::stream::Mark;
+use crate::{Stream, recording};
 
 /// The reason for a bad index. Those of [`Check::reasons`] follow it.
 const BAD_INDEX: u64 = 1;
@@ -55,7 +55,7 @@ thread_local! {
 
 impl Check {
     fn new(stream: &Stream) -> Result<Self> {
-        let report = Block::pinned(Some(stream.context()), size_of::<Report>())?;
+        let report = Block::mapped(stream.context(), size_of::<Report>())?;
         // SAFETY: the block is ours, aligned and that long.
         unsafe { report.host_pointer().cast::<Report>().write(Report::default()) };
         let (end, reasons, is_reported) = Default::default();
@@ -81,6 +81,12 @@ impl Check {
         });
         launch(Fault { report: check.0.report.address(), reason })?;
         check.note_end(stream);
+        // A graph of that launch keeps the place.
+        let kept = check.clone();
+        recording::add(stream, move |_| {
+            let _kept = &kept;
+            Ok(())
+        });
         Ok(check)
     }
 
@@ -107,7 +113,7 @@ impl Check {
         SHARED.with_borrow(Option::is_some)
     }
 
-    /// A new check that gets this one's report, which is then empty again.
+    /// A new check that gets this one's report. This one is empty again, and is passed on no more.
     ///
     /// # Errors
     /// The driver fails.
@@ -120,6 +126,7 @@ impl Check {
         }?;
         heir.note_end(stream);
         self.note_end(stream);
+        self.0.is_reported.store(true, Ordering::Relaxed);
         Ok(heir)
     }
 
@@ -167,15 +174,23 @@ impl Check {
     }
 }
 
-/// Gives `heir` the checks of `sources`, in the place of its own.
-pub fn inherit(heir: &Storage, sources: &[&Storage]) {
-    let checks = sources.iter().filter_map(|it| it.with_owner(|it: &Memory| it.usage().checks()));
-    let checks: Vec<_> = checks.flatten().collect();
-    drop(heir.with_owner(|it: &Memory| {
-        let replaced = it.usage().take_checks();
-        it.usage().add_checks(&checks);
-        replaced
-    }));
+/// Gives each of `heirs` the checks of `sources`, in the place of its own.
+pub fn inherit(heirs: &[&Storage], sources: &[&Storage]) {
+    let mut checks = Vec::new();
+    for check in
+        sources.iter().filter_map(|it| it.with_owner(|it: &Memory| it.usage().checks())).flatten()
+    {
+        if !checks.contains(&check) {
+            checks.push(check);
+        }
+    }
+    for heir in heirs {
+        drop(heir.with_owner(|it: &Memory| {
+            let replaced = it.usage().take_checks();
+            it.usage().add_checks(&checks);
+            replaced
+        }));
+    }
 }
 
 impl PartialEq for Check {

@@ -87,7 +87,7 @@ impl Copier {
         let conversion = Conversion::new(self.kernels, dst.dtype, src.dtype);
         let at = dst.pair(plan.dst_offset(), src, plan.src_offset());
         let axes = conversion.widths.axes(plan.dims());
-        // SAFETY: the caller's.
+        // SAFETY: the axes reach just the plan's positions, for which the buffers are valid.
         unsafe { self.for_writes(plan.has_distinct_writes()).copy_axes(&conversion, &axes, at) }
     }
 
@@ -104,7 +104,7 @@ impl Copier {
             && (outer.size == 1 || is_simple && !conversion.casts())
             && let Some(kernel) = conversion.kernel(inner, outer)
         {
-            // SAFETY: the caller's.
+            // SAFETY: the block is all that the axes reach, and the kernel was chosen for it.
             return unsafe { kernel(&Block { at, inner, outer }) };
         }
         let tile_numel = self.tile_bytes / conversion.widest();
@@ -112,7 +112,8 @@ impl Copier {
         let is_local =
             !transposes(axes) || numel <= 4 * tile_numel && !crowds_a_set(self.kernels, axes);
         let is_direct = !stream && is_local && self.threads_for(traffic) == 1;
-        // SAFETY: the caller's. Threads get different tiles, and so different elements.
+        // SAFETY: the axes reach only valid elements. Threads get different tiles, and so different
+        // elements.
         unsafe {
             if is_direct && let Some(pass) = conversion.pass(axes) {
                 pass.run(at, Lookahead::NONE);
@@ -137,7 +138,8 @@ impl Copier {
             axes::for_each_box(axes, *at, units.start * unit..units.end * unit, &mut |part, at| {
                 // A box of one element has lost its innermost axis.
                 let one = [Axis { size: 1, ..row }];
-                // SAFETY: the caller's. Threads get different elements, and the fence is below.
+                // SAFETY: each box is a part of the valid axes, no two threads share one, and the
+                // fence is below.
                 unsafe { rows.run(if part.is_empty() { &one } else { part }, at) }
             });
             arch::fence();

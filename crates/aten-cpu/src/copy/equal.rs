@@ -83,7 +83,7 @@ unsafe fn all_equal<T: PartialEq>(block: &Block) -> bool {
     // With no early exit within a row, and constant steps, the loop vectorises.
     let compare = |row: axes::Cursor, axis| {
         (0..inner.size).map(|index| row.step(axis, index)).fold(true, |equal, at| {
-            // SAFETY: the caller's.
+            // SAFETY: `at` is in the block, both sides of which are valid to read as a `T`.
             equal
                 & unsafe {
                     at.dst.cast::<T>().read_unaligned() == at.src.cast::<T>().read_unaligned()

@@ -45,7 +45,8 @@ impl Copier {
             let copy = |part: usize, outer: &[Axis], at: Cursor| {
                 let share = slices.div_ceil(parts);
                 let slices = slices.min(part * share)..slices.min((part + 1) * share);
-                // SAFETY: the caller's. No two units write the same position.
+                // SAFETY: the indices are in range, so each slice is in the buffers. No two units
+                // write the same position.
                 unsafe { picker.copy(&within, &conversion, (cell, outer), at, slices) }
             };
             let count = axes::numel(outer);

@@ -3,7 +3,7 @@
 // From the top down: `copier` picks a strategy and threads. `tiling` cuts a large copy into tiles
 // that fit the first-level cache. A `pipeline` moves one tile, in passes that rearrange, cast and
 // write it out. A `pass` loops over one of the `kernels`, which `arch` compiles for each CPU.
-mod arch;
+pub(crate) mod arch;
 mod axes;
 mod copier;
 mod equal;

@@ -119,7 +119,8 @@ impl Pass {
         let mut ahead = ahead.scaled(self.fused);
         match self.body {
             Body::Block { kernel, inner, outer } if ahead.is_done() => {
-                // SAFETY: the caller's.
+                // SAFETY: each block is at a place that the axes reach from `at`, where the kernel
+                // may run.
                 axes::for_each(&self.rest, at, &mut |at| unsafe {
                     kernel(&Block { at, inner, outer })
                 });
@@ -127,13 +128,15 @@ impl Pass {
             Body::Block { kernel, inner, outer } => axes::for_each(&self.rest, at, &mut |at| {
                 for_each_piece(Block { at, inner, outer }, |piece| {
                     ahead.advance(piece.inner.size * piece.outer.size);
-                    // SAFETY: the caller's, and a kernel suits any piece of its block.
+                    // SAFETY: the block is at such a place, and a kernel suits any piece of its
+                    // block.
                     unsafe { kernel(piece) }
                 });
             }),
             Body::Transpose { kernel, ref rows, ref columns, by_columns } => {
                 let ahead = &Cell::new(ahead);
-                // SAFETY: the caller's, and the kernel was chosen for tables of these lengths.
+                // SAFETY: each matrix is at a place that the axes reach, and the kernel was chosen
+                // for tables of these lengths.
                 axes::for_each(&self.rest, at, &mut |at| unsafe {
                     kernel(&Matrix { at, rows, columns, by_columns, ahead })
                 });

@@ -219,7 +219,8 @@ impl Pipeline {
         let ((inner, outer, rest), mut first_row) = (split_block(axes, Widths::same(width)), 0);
         axes::for_each(rest, Cursor { src, ..at }, &mut |at| {
             let block = Block { at, inner, outer };
-            // SAFETY: as above. A buffer holds its rows back to back, after its margin.
+            // SAFETY: the block is a part of the tile, whose places are valid. A buffer holds its
+            // rows back to back, after its margin.
             unsafe { kernel(&Stream { block, ahead, tails, first_row, dst_step }) };
             first_row += outer.size;
         });

@@ -17,7 +17,6 @@ use super::axes::{Axis, Cursor, Widths};
 use super::copier::{Copier, TINY};
 use super::kernels::{Block, move_elements, with_word};
 
-/// The start of a buffer to write, and the type of its elements.
 /// The start of a buffer to write, and its dtype.
 #[derive(Clone, Copy, Debug)]
 pub struct Dst {
@@ -25,7 +24,6 @@ pub struct Dst {
     pub(crate) dtype: ScalarType,
 }
 
-/// The start of a buffer to read, and the type of its elements.
 /// The start of a buffer to read, and its dtype.
 #[derive(Clone, Copy, Debug)]
 pub struct Src {
@@ -35,7 +33,7 @@ pub struct Src {
 
 // SAFETY: it is only an address. Whoever follows it answers for sharing the memory.
 unsafe impl Sync for Dst {}
-// SAFETY: as above.
+// SAFETY: it is only an address, and those who follow it only read.
 unsafe impl Sync for Src {}
 
 impl Dst {
@@ -76,10 +74,11 @@ pub unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
         let axis = |index| dims.get(index).map_or(Axis::ONCE, |dim| widths.axis(dim));
         let at = dst.pair(plan.dst_offset(), src, plan.src_offset());
         let block = Block { at, inner: axis(0), outer: axis(1) };
-        // SAFETY: the caller's.
+        // SAFETY: the block is just the plan's positions, which are valid, and `T` has the
+        // elements' width.
         with_word!(widths.dst, T => unsafe { move_elements::<T>(&block) })
     } else {
-        // SAFETY: the caller's.
+        // SAFETY: the buffers are valid at the plan's positions, and none is both read and written.
         unsafe { Copier::current().copy(plan, dst, src) }
     }
 }
@@ -90,7 +89,7 @@ pub unsafe fn copy(plan: &CopyPlan, dst: Dst, src: Src) {
 /// # Safety
 /// As the module says.
 pub unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
-    // SAFETY: the caller's.
+    // SAFETY: the buffers are valid at the plan's positions, and none is both read and written.
     unsafe { Copier::current().parallel_if(false).copy(plan, dst, src) }
 }
 
@@ -100,7 +99,7 @@ pub unsafe fn copy_on_this_thread(plan: &CopyPlan, dst: Dst, src: Src) {
 /// As the module says, and the plan is one from [`CopyPlan::fill`].
 #[inline]
 pub unsafe fn fill(plan: &CopyPlan, dst: Dst, value: &FillValue) {
-    // SAFETY: the caller's, and such a plan reads one element.
+    // SAFETY: `dst` is valid at the plan's positions, and such a plan reads one element.
     unsafe { copy(plan, dst, Src::new(value.bytes().as_ptr(), dst.dtype)) }
 }
 
@@ -110,7 +109,7 @@ pub unsafe fn fill(plan: &CopyPlan, dst: Dst, value: &FillValue) {
 /// As the module says. There is a source for each that the plan has, and no position is written
 /// twice.
 pub unsafe fn copy_segments(plan: &SegmentPlan, dst: Dst, sources: &[Src], fill: &FillValue) {
-    // SAFETY: the caller's.
+    // SAFETY: each segment has its source and valid positions, and none is written twice.
     unsafe { Copier::current().copy_segments(plan, dst, sources, fill) }
 }
 
@@ -119,7 +118,7 @@ pub unsafe fn copy_segments(plan: &SegmentPlan, dst: Dst, sources: &[Src], fill:
 /// # Safety
 /// As the module says, and the indices pass [`IndexPlan::check_indices`].
 pub unsafe fn copy_indexed(plan: &IndexPlan, dst: Dst, src: Src, indices: &[i64]) {
-    // SAFETY: the caller's.
+    // SAFETY: the indices are in range, so each slice is within the valid buffers.
     unsafe { Copier::current().copy_indexed(plan, dst, src, indices) }
 }
 
@@ -129,6 +128,6 @@ pub unsafe fn copy_indexed(plan: &IndexPlan, dst: Dst, src: Src, indices: &[i64]
 /// # Safety
 /// Both buffers have one dtype, and are valid to read up to the plan's extents.
 pub unsafe fn equal(plan: &CopyPlan, a: Src, b: Src) -> bool {
-    // SAFETY: the caller's.
+    // SAFETY: both buffers have one dtype, and are valid to read at the plan's positions.
     unsafe { Copier::current().equal(plan, a, b) }
 }

@@ -99,7 +99,7 @@ impl RowStream {
             }
             _ => DISTANCE,
         };
-        // SAFETY: the caller's.
+        // SAFETY: each block is a part of the axes, whose places are valid from `at`.
         axes::for_each(rest, at, &mut |at| unsafe {
             let block = Block { at, inner: row, outer: rows };
             if row.size >= PIECE || self.steps.iter().any(Option::is_some) {

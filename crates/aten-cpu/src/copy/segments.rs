@@ -29,7 +29,7 @@ impl Copier {
         let (numel, width) = (plan.numel() as usize, dst.dtype.item_size());
         let streams = numel.saturating_mul(2 * width) >= self.stream_bytes;
         let mover = || Mover::new(self, plan, (dst, sources, fill), streams);
-        // SAFETY: the caller's. Threads get different elements.
+        // SAFETY: the buffers are valid for every segment, and threads get different elements.
         unsafe {
             match common_outer_size(plan) {
                 Some(rows) => {

@@ -46,7 +46,8 @@ pub fn copy_segments<D: Element, S: Element>(
     let sources = sources.collect::<Result<Vec<_>>>()?;
     let dst = writable(dst, plan.dst_extent())?;
     let copier = Copier::current().for_writes(plan.has_distinct_writes());
-    // SAFETY: as in `copy`, and only a plan with distinct writes has more than one thread.
+    // SAFETY: each slice reaches the plan's extent, and `dst` is borrowed alone. Only a plan with
+    // distinct writes has more than one thread.
     unsafe { copier.copy_segments(plan, dst, &sources, &FillValue::of_element(fill)) };
     Ok(())
 }
@@ -64,7 +65,8 @@ pub fn copy_indexed<D: Element, S: Element>(
 ) -> Result<()> {
     plan.check_indices(indices)?;
     let (dst, src) = (writable(dst, plan.dst_extent())?, readable(src, plan.src_extent())?);
-    // SAFETY: as in `copy`, and the indices were checked.
+    // SAFETY: both slices reach the plan's extents, `dst` is borrowed alone, and the indices were
+    // checked.
     unsafe { raw::copy_indexed(plan, dst, src, indices) };
     Ok(())
 }

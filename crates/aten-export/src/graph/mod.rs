@@ -189,9 +189,15 @@ impl Node {
         }
     }
 
-    /// The name of its ATen operator, with no namespace or overload.
+    /// Whether a user has registered its operator, of which we then know only the schema.
+    pub fn is_users(&self) -> bool {
+        matches!(self.operation, Operation::Overload(it) if !it.is_built_in())
+    }
+
+    /// The name of its ATen operator, with no namespace or overload, if that is one of ours.
     pub fn base_name(&self) -> &'static str {
-        self.operator().strip_prefix("aten::").and_then(|name| name.split('.').next()).unwrap_or("")
+        let name = self.operator().strip_prefix("aten::").filter(|_| !self.is_users());
+        name.and_then(|name| name.split('.').next()).unwrap_or("")
     }
 
     /// The argument for the parameter with this name.

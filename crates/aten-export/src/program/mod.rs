@@ -159,14 +159,14 @@ impl Program {
     ) -> Result<Vec<Tensor>> {
         #[cfg(feature = "cuda")]
         if self.device.is_cuda() {
-            if !self.is_replayable || profile.is_some() {
-                return replay::checked(|| self.interpret(inputs, state, profile));
+            // A mode could change or keep what a graph repeats.
+            let is_watched = profile.is_some() || aten_native::modes::is_dispatch_mode_active();
+            if !self.is_replayable || is_watched {
+                return replay::checked(&state.buffers, || self.interpret(inputs, state, profile));
             }
-            let is_repeatable = self.buffers.is_empty();
-            let replay = if is_repeatable { &self.replay } else { &state.replay };
-            return replay.run(inputs, (self.device, is_repeatable), |inputs| {
-                self.interpret(inputs, state, None)
-            });
+            let replay = if self.buffers.is_empty() { &self.replay } else { &state.replay };
+            let work = |inputs| self.interpret(inputs, state, None);
+            return replay.run(&inputs, &state.buffers, self.device, work);
         }
         self.interpret(inputs, state, profile)
     }

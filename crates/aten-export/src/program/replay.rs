@@ -3,40 +3,52 @@
 use std::sync::Mutex;
 
 use aten_native::cuda::checks::{Check, inherit};
-use aten_native::cuda::{Graph, Stream, allows_tf32};
+use aten_native::cuda::{Graph, Stream, allow_tf32};
 use aten_native::prepared::host_trips;
 use aten_native::{Device, ErrorKind, Result, ScalarType, Storage, Tensor};
 
 use super::weights::copies;
 use crate::graph::Datum;
 
-/// Runs `work`, and has a read of any result report what any of its kernels found.
-pub(super) fn checked(work: impl FnOnce() -> Result<Vec<Tensor>>) -> Result<Vec<Tensor>> {
+/// Runs `work`. Reading a result, or what comes of `buffers` later, reports what its kernels found.
+pub(super) fn checked(
+    buffers: &[Tensor],
+    work: impl FnOnce() -> Result<Vec<Tensor>>,
+) -> Result<Vec<Tensor>> {
     let (results, check) = Check::collect(work);
-    with_check(results?, check)
+    with_check(results?, buffers, check)
 }
 
-fn with_check(results: Vec<Tensor>, check: Option<Check>) -> Result<Vec<Tensor>> {
-    check.map_or(Ok(()), |it| it.attach(storages(&results)?)).map(|()| results)
+fn with_check(
+    results: Vec<Tensor>,
+    buffers: &[Tensor],
+    check: Option<Check>,
+) -> Result<Vec<Tensor>> {
+    check.map_or(Ok(()), |it| it.attach(storages([&results, buffers])?)).map(|()| results)
 }
 
-fn storages(tensors: &[Tensor]) -> Result<Vec<&Storage>> {
-    tensors.iter().map(Tensor::storage).collect()
+/// Those that are on the device.
+fn storages<const N: usize>(lists: [&[Tensor]; N]) -> Result<Vec<&Storage>> {
+    lists.into_iter().flatten().filter(|it| it.device().is_cuda()).map(Tensor::storage).collect()
 }
 
 /// All that the launches of a run depend on, if it reads no value.
 #[derive(Clone, PartialEq)]
 struct Key {
     inputs: Vec<(ScalarType, Vec<i64>)>,
-    allows_tf32: bool,
+    allow_tf32: bool,
 }
 
 impl Key {
-    fn of(inputs: &[Datum]) -> Result<Self> {
-        let describe = |it: &Datum| Ok((it.tensor()?.dtype(), it.tensor()?.sizes()?.to_vec()));
-        Ok(Self {
-            inputs: inputs.iter().map(describe).collect::<Result<_>>()?,
-            allows_tf32: allows_tf32(),
+    /// `None` unless all are plain tensors.
+    fn of(inputs: &[Datum]) -> Option<Self> {
+        let describe = |it: &Datum| {
+            let tensor = it.tensor().ok().filter(|it| it.as_impl().dyn_subclass().is_none())?;
+            Some((tensor.dtype(), tensor.sizes().ok()?.to_vec()))
+        };
+        Some(Self {
+            inputs: inputs.iter().map(describe).collect::<Option<_>>()?,
+            allow_tf32: allow_tf32(),
         })
     }
 }
@@ -52,10 +64,10 @@ struct Recorded {
 
 #[derive(Default)]
 struct History {
-    /// The last run, if the device did all of it.
-    last: Option<Key>,
-    /// The last run that could not be recorded.
-    refused: Option<Key>,
+    /// The last run, and how many in a row were like it and needed no host.
+    streak: Option<(Key, u64)>,
+    /// How often it has recorded since the last replay. Each time doubles the streak that it waits for.
+    attempts: u32,
     recorded: Option<Recorded>,
 }
 
@@ -64,84 +76,92 @@ struct History {
 pub(super) struct Replay(Mutex<History>);
 
 impl Replay {
-    /// If it `is_repeatable`, `work` has no effect but its results.
+    /// `work` has no effect but on its results and on `buffers`, which are the same in each call.
     pub fn run(
         &self,
-        inputs: Vec<Datum>,
-        (device, is_repeatable): (Device, bool),
+        inputs: &[Datum],
+        buffers: &[Tensor],
+        device: Device,
         work: impl Fn(Vec<Datum>) -> Result<Vec<Tensor>>,
     ) -> Result<Vec<Tensor>> {
-        let plain = || checked(|| work(inputs.clone()));
+        let plain = || checked(buffers, || work(inputs.to_vec()));
         // Another thread has the graph's memory, and waiting would take longer than launching.
-        let (Ok(mut history), Ok(key)) = (self.0.try_lock(), Key::of(&inputs)) else {
+        let (Ok(mut history), Some(key)) = (self.0.try_lock(), Key::of(inputs)) else {
             return plain();
         };
-        let (stream, trips) = (Stream::current(device)?, host_trips());
-        let is_due =
-            history.last.take().as_ref() == Some(&key) && history.refused.as_ref() != Some(&key);
+        let (call, trips) =
+            (Call { inputs, buffers, stream: Stream::current(device)? }, host_trips());
+        let streak = history.streak.take().filter(|it| it.0 == key).map_or(0, |it| it.1);
+        let is_due = streak >> history.attempts > 0;
         let outcome = match &history.recorded {
-            Some(recorded) if recorded.key == key => recorded.replay(&inputs, &stream),
-            _ if is_due => history.record(&key, &inputs, &stream, &work),
+            Some(recorded) if recorded.key == key => {
+                call.replay(recorded).inspect(|_| history.attempts = 0)
+            }
+            _ if is_due => {
+                (history.recorded, history.attempts) = (None, history.attempts + 1);
+                call.record(&key, &work, &mut history.recorded)
+            }
             _ => plain(),
         };
+        // A graph's memory must not make a run fail, but a run that has written cannot start again.
         let is_short = outcome.as_ref().is_err_and(|it| it.kind() == ErrorKind::OutOfMemory);
-        if is_short && (history.recorded.take().is_some() || is_due) && is_repeatable {
+        if is_short && (history.recorded.take().is_some() || is_due) && buffers.is_empty() {
             return plain();
         }
-        history.last = (outcome.is_ok() && host_trips() == trips).then_some(key);
+        history.streak = (outcome.is_ok() && host_trips() == trips).then_some((key, streak + 1));
         outcome
     }
 }
 
-impl History {
+struct Call<'a> {
+    inputs: &'a [Datum],
+    buffers: &'a [Tensor],
+    stream: Stream,
+}
+
+impl Call<'_> {
     fn record(
-        &mut self,
+        &self,
         key: &Key,
-        given: &[Datum],
-        stream: &Stream,
         work: impl Fn(Vec<Datum>) -> Result<Vec<Tensor>>,
+        kept: &mut Option<Recorded>,
     ) -> Result<Vec<Tensor>> {
-        (self.recorded, self.refused) = (None, Some(key.clone()));
-        let inputs =
-            key.inputs.iter().map(|(dtype, sizes)| Tensor::empty(sizes, *dtype, stream.device()));
+        let inputs = key
+            .inputs
+            .iter()
+            .map(|(dtype, sizes)| Tensor::empty(sizes, *dtype, self.stream.device()));
         let inputs = inputs.collect::<Result<Vec<_>>>()?;
-        fill(&inputs, given)?;
+        self.fill(&inputs)?;
         let (data, trips) = (inputs.iter().cloned().map(Datum::Tensor).collect(), host_trips());
-        let ((results, graph), check) = Check::collect(|| Graph::record(stream, || work(data)));
+        let ((results, graph), check) =
+            Check::collect(|| Graph::record(&self.stream, || work(data)));
         let (results, key) = (results?, key.clone());
         let Some(graph) = graph.filter(|_| host_trips() == trips) else {
-            return with_check(results, check);
+            return with_check(results, self.buffers, check);
         };
         let recorded = Recorded { key, graph, inputs, results, check };
-        let results = recorded.results(stream)?;
-        (self.recorded, self.refused) = (Some(recorded), None);
-        Ok(results)
+        self.results(&recorded).inspect(|_| *kept = Some(recorded))
     }
-}
 
-fn fill(inputs: &[Tensor], given: &[Datum]) -> Result<()> {
-    inputs.iter().zip(given).try_for_each(|(input, given)| {
-        inherit(input.storage()?, &[]);
-        input.copy_(given.tensor()?)
-    })
-}
+    fn fill(&self, inputs: &[Tensor]) -> Result<()> {
+        inherit(&storages([inputs])?, &[]);
+        inputs.iter().zip(self.inputs).try_for_each(|(input, given)| input.copy_(given.tensor()?))
+    }
 
-impl Recorded {
-    fn replay(&self, given: &[Datum], stream: &Stream) -> Result<Vec<Tensor>> {
-        fill(&self.inputs, given)?;
-        let mut results = storages(&self.results)?;
-        results.retain(|it| it.device().is_cuda());
-        // SAFETY: a program's weights are never written, and of what the run made, only its results
-        // are still alive.
-        unsafe { self.graph.launch(stream, &storages(&self.inputs)?, &results) }?;
-        self.results(stream)
+    fn replay(&self, recorded: &Recorded) -> Result<Vec<Tensor>> {
+        self.fill(&recorded.inputs)?;
+        let (inputs, results) = (storages([&recorded.inputs])?, storages([&recorded.results])?);
+        // SAFETY: a program's weights are never written. No mode or operator of the user's saw the
+        // run, so of what it made only the results are still alive.
+        unsafe { recorded.graph.launch(&self.stream, &inputs, &results) }?;
+        self.results(recorded)
     }
 
     /// Copies of the last launch's results, with what it found.
-    fn results(&self, stream: &Stream) -> Result<Vec<Tensor>> {
-        let check = self.check.as_ref().map(|it| it.handed_over(stream)).transpose()?;
-        let inputs = storages(&self.inputs)?;
-        storages(&self.results)?.into_iter().for_each(|it| inherit(it, &inputs));
-        with_check(copies(&self.results, None)?, check)
+    fn results(&self, recorded: &Recorded) -> Result<Vec<Tensor>> {
+        let Recorded { inputs, results, check, .. } = recorded;
+        let check = check.as_ref().map(|it| it.handed_over(&self.stream)).transpose()?;
+        inherit(&storages([results, self.buffers])?, &storages([inputs, self.buffers])?);
+        with_check(copies(results, None)?, self.buffers, check)
     }
 }

@@ -61,6 +61,7 @@ impl Node {
             || is_on("train");
         !(is_check || draws || writes_known || is_on("training") || is_on("use_input_stats"))
             && self.subgraphs().is_empty()
+            && !self.is_users()
     }
 
     fn first_item(&self) -> Option<Vec<Item>> {
@@ -114,8 +115,8 @@ pub(crate) fn simplify(graph: &mut Graph, metas: &Metas) {
 }
 
 fn without_writing(node: &Node, metas: &Metas) -> Option<Node> {
-    let (name, rest) = node.operator().split_at("aten::".len() + node.base_name().len());
-    let overload = registry::find(&format!("{}{rest}", name.strip_suffix('_')?))?;
+    let name = node.base_name();
+    let overload = registry::find(&node.operator().replacen(name, name.strip_suffix('_')?, 1))?;
     let functional = Node { operation: Operation::Overload(overload), ..node.clone() };
     (overload.schema().parameters().len() == node.arguments.len())
         .then(|| formula(&functional, metas))??;

@@ -1,6 +1,6 @@
 //! An expression over sizes, as a list of steps for a stack.
 
-use c10_core::{Error, ErrorKind, Result, Scalar};
+use c10_core::{Result, Scalar};
 
 use super::Arithmetic;
 use crate::text::Shown;
@@ -35,13 +35,7 @@ pub(crate) struct Expression<V = Variable>(pub(super) Vec<Step<V>>);
 impl Expression {
     /// Reads what SymPy's `srepr` or `str` gives, or a guard.
     pub fn parse(text: &str) -> Result<Self> {
-        let unknown = || {
-            Error::new(
-                ErrorKind::Unsupported,
-                format!("the expression `{}` is not understood", Shown(text)),
-            )
-        };
-        super::parser::steps(text).map(Self).ok_or_else(unknown)
+        super::parser::steps(text).map(Self)
     }
 }
 

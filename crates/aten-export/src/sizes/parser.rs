@@ -1,11 +1,13 @@
 //! Reads the part of Python's syntax that sizes and guards use. Nothing is executed.
 
-use c10_core::Scalar;
+use c10_core::{Result, Scalar, ensure};
 
 use super::expression::Step;
 use super::{Arithmetic, Key, Variable};
+use crate::text::Shown;
 
-const MOST_DEPTH: usize = 100;
+/// Of brackets and signs within each other.
+const MOST_DEPTH: usize = 200;
 
 /// Longer signs come first. A higher number binds tighter.
 const SIGNS: [(&str, u8); 20] = [
@@ -39,10 +41,17 @@ struct Parser<'a> {
     steps: Vec<Step<Variable>>,
 }
 
-pub(super) fn steps(text: &str) -> Option<Vec<Step<Variable>>> {
+pub(super) fn steps(text: &str) -> Result<Vec<Step<Variable>>> {
     let mut parser = Parser { rest: text, depth: 0, steps: Vec::new() };
-    parser.conditional()?;
-    parser.rest.trim().is_empty().then_some(parser.steps)
+    let is_read = parser.conditional().is_some() && parser.rest.trim().is_empty();
+    let shown = Shown(text);
+    ensure!(
+        !parser.is_too_deep(),
+        Unsupported,
+        "an expression is nested beyond the limit of {MOST_DEPTH}: `{shown}`"
+    );
+    ensure!(is_read, Unsupported, "the expression `{shown}` is not understood");
+    Ok(parser.steps)
 }
 
 fn is_in_word(character: char) -> bool {
@@ -80,9 +89,14 @@ impl<'a> Parser<'a> {
 
     fn deeper(&mut self, parse: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         self.depth += 1;
-        (self.depth <= 2 * MOST_DEPTH).then(|| parse(self))??;
+        (!self.is_too_deep()).then(|| parse(self))??;
         self.depth -= 1;
         Some(())
+    }
+
+    /// The whole expression is the first level.
+    fn is_too_deep(&self) -> bool {
+        self.depth > MOST_DEPTH + 1
     }
 
     fn conditional(&mut self) -> Option<()> {

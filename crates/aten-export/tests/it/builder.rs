@@ -6,7 +6,8 @@ use aten_export::{ScalarType, Tensor};
 use serde_json::{Map, Value as Json, json};
 use tempfile::NamedTempFile;
 
-use crate::support::{Members, zipped};
+use crate::edits::Members;
+use crate::support::zipped;
 
 #[derive(Clone, Debug)]
 pub enum Argument {
@@ -76,8 +77,8 @@ impl Builder {
 
     /// The number of its first result, unless the operator refuses the call.
     pub fn call(&mut self, name: &str, arguments: &[Argument]) -> Option<usize> {
-        let overload =
-            registry::find(&format!("aten::{}", name.trim_end_matches(".default"))).unwrap();
+        let name = if name.contains("::") { name.to_owned() } else { format!("aten::{name}") };
+        let overload = registry::find(name.trim_end_matches(".default")).unwrap();
         let (values, encoded): (Vec<_>, Vec<_>) = arguments
             .iter()
             .map(|argument| match argument {
@@ -109,7 +110,7 @@ impl Builder {
             .map(|(it, arg)| json!({"name": it.name(), "arg": arg}))
             .collect();
         let outputs: Vec<_> = numbers.iter().map(|&it| named(it)).collect();
-        self.nodes.push(json!({"target": format!("torch.ops.aten.{name}"), "inputs": inputs, "outputs": outputs}));
+        self.nodes.push(json!({"target": format!("torch.ops.{}", name.replace("::", ".")), "inputs": inputs, "outputs": outputs}));
         Some(numbers[0])
     }
 

@@ -1,50 +1,13 @@
 //! No change to an archive makes us panic. `DAMAGES=20000` tries more.
 
 use aten_export::Program;
-use serde_json::{Value, json};
 
+use crate::edits::damage;
 use crate::support::{Dice, archive, members, zipped};
 
 fn try_everything(path: &std::path::Path) -> bool {
     _ = aten_export::describe(path).map(|it| it.map(|it| it.to_string()));
     Program::load(path).and_then(|it| it.run(it.sample_inputs()?)).is_ok()
-}
-
-/// The JSON pointer of each value.
-fn pointers(value: &Value, path: String, found: &mut Vec<String>) {
-    match value {
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, it)| pointers(it, format!("{path}/{index}"), found)),
-        Value::Object(entries) => {
-            entries.iter().for_each(|(key, it)| pointers(it, format!("{path}/{key}"), found))
-        }
-        _ => {}
-    }
-    found.push(path);
-}
-
-/// Most changes keep a value's type, since the parser would stop at any other.
-fn damage(document: &mut Value, dice: &mut Dice) {
-    let mut all = Vec::new();
-    pointers(document, String::new(), &mut all);
-    let (place, other) = (dice.pick(&all), dice.pick(&all));
-    let key = place.rsplit('/').next().unwrap();
-    let alike: Vec<_> = all.iter().filter(|it| it.ends_with(key)).collect();
-    let [alike, other] =
-        [dice.pick(&alike), &other].map(|it| document.pointer(it).cloned().unwrap_or_default());
-    match (document.pointer_mut(&place), dice.below(8)) {
-        (None, _) => {}
-        (Some(value), 0) => *value = other,
-        (Some(Value::Array(items)), 1..4) => _ = items.pop(),
-        (Some(Value::Array(items)), 4..6) => items.reverse(),
-        (Some(value @ Value::Number(_)), _) => {
-            *value = json!(dice.pick(&[0, 1, -1, 2, 7, 64, 1 << 47, i64::MAX, i64::MIN]))
-        }
-        (Some(Value::Bool(truth)), _) => *truth ^= true,
-        (Some(value), _) => *value = alike,
-    }
 }
 
 #[test]
@@ -75,7 +38,7 @@ fn a_changed_graph_runs_or_is_refused() {
             ]))
             .unwrap();
         let mut document = serde_json::from_slice(member).unwrap();
-        (0..=dice.below(3)).for_each(|_| damage(&mut document, &mut dice));
+        (0..=dice.below(3)).for_each(|_| damage(&mut document, &mut |bound| dice.below(bound)));
         *member = document.to_string().into_bytes();
         let file = zipped(&members);
         worked += u64::from(

@@ -2,6 +2,8 @@
 
 mod builder;
 mod damaged;
+mod edits;
+mod own_operators;
 mod recorded;
 mod refusals;
 mod rewrites;

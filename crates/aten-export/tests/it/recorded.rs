@@ -28,17 +28,20 @@ fn each_archive_gives_pytorchs_results_however_it_is_loaded() {
 }
 
 #[test]
-fn threads_share_one_program() {
-    let (program, (inputs, wanted)) = (Program::load(archive("llama")).unwrap(), recorded("llama"));
-    std::thread::scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| {
-                (0..3).for_each(|_| {
-                    assert_close(&program.run(inputs.clone()).unwrap(), &wanted, "llama")
-                })
-            });
+fn sixteen_threads_that_share_a_program_get_the_bits_of_one() {
+    for name in ["llama", "resnet", "state", "while"] {
+        let (program, inputs) = (Program::load(archive(name)).unwrap(), recorded(name).0);
+        let (start, run) = (std::sync::Barrier::new(16), || program.run(inputs.clone()).unwrap());
+        // The first runs are at once too, since they fill what is made when first needed.
+        let results = std::thread::scope(|scope| {
+            let threads = [(); 16].map(|()| scope.spawn(|| (start.wait(), [run(), run()]).1));
+            threads.map(|it| it.join().unwrap())
+        });
+        let alone = run();
+        for found in results.as_flattened() {
+            assert!(found.iter().zip(&alone).all(|(a, b)| a.equal(b).unwrap()), "{name}");
         }
-    });
+    }
 }
 
 #[test]

@@ -1,12 +1,9 @@
-use std::collections::BTreeMap;
-use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use aten_export::{Program, Result, ScalarType, Tensor};
 use tempfile::NamedTempFile;
-use zip::write::SimpleFileOptions;
 
-pub type Members = BTreeMap<String, Vec<u8>>;
+use crate::edits::{Members, unzip, zip};
 
 /// `cargo xtask exported fixtures` writes these.
 pub fn archive(name: &str) -> PathBuf {
@@ -37,27 +34,14 @@ pub fn assert_close(found: &[Tensor], wanted: &[Tensor], what: &str) {
     }
 }
 
-/// By their names below the top folder.
 pub fn members(name: &str) -> Members {
-    let mut zip = zip::ZipArchive::new(std::fs::File::open(archive(name)).unwrap()).unwrap();
-    let count = zip.len();
-    let read = |index| {
-        let (mut member, mut bytes) = (zip.by_index(index).unwrap(), Vec::new());
-        member.read_to_end(&mut bytes).unwrap();
-        (String::from_utf8_lossy(member.name_raw()).split_once('/').unwrap().1.to_owned(), bytes)
-    };
-    (0..count).map(read).collect()
+    unzip(&std::fs::read(archive(name)).unwrap())
 }
 
 pub fn zipped(members: &Members) -> NamedTempFile {
-    let mut zip = zip::ZipWriter::new(NamedTempFile::new().unwrap());
-    for (name, bytes) in members {
-        let options =
-            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-        zip.start_file(format!("model/{name}"), options).unwrap();
-        zip.write_all(bytes).unwrap();
-    }
-    zip.finish().unwrap()
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, zip(members)).unwrap();
+    file
 }
 
 /// Loads an archive, with these replacements in the text of its graph.

@@ -29,6 +29,8 @@ mod tests;
 pub use copy::{CopyClass, CopyPlan, IndexWidth};
 pub use dim::Dim;
 pub use index::{IndexPlan, Side};
+#[doc(hidden)]
 pub use loops::{Loop, LoopPlan, MOST_OPERANDS, Rows};
+#[doc(hidden)]
 pub use reduction::ReductionPlan;
 pub use segment::{Segment, SegmentPlan, SegmentPlanBuilder};

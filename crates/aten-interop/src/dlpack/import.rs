@@ -121,7 +121,8 @@ fn adopt<F: Form>(managed: Managed<F>) -> Result<(Tensor, Vec<usize>)> {
         let block = unsafe { DataPtr::from_raw(first, nbytes, device, managed) };
         Storage::fixed(if read_only { block.read_only() } else { block })
     } else {
-        // SAFETY: as above; and the producer's work is ordered before the current stream.
+        // SAFETY: `managed` keeps these bytes alive on `device`, and the producer's work is ordered
+        // before the current stream.
         unsafe { cuda::adopt(first, nbytes, device, read_only, managed) }?
     };
     Ok((storage::view(storage, dtype, layout)?, reversed))

@@ -73,18 +73,6 @@ dims! {
     [] RangeFull, _ => None;
 }
 
-/// How the losses of the elements become one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// They stay apart.
-    None,
-    /// Their mean, which is the default.
-    Mean,
-    /// Their sum.
-    Sum,
-}
-
 /// Whether neither kernels nor Rust functions have this parameter of a schema.
 pub(super) fn is_passed_over(parameter: &Parameter) -> bool {
     matches!(parameter.name(), "layout" | "pin_memory" | "generator")
@@ -130,7 +118,12 @@ impl<'a> Arguments<'a> {
     }
 }
 
-pub(crate) trait FromValue<'a>: Sized {
+/// A type that an argument of an operator can be taken as.
+///
+/// Those are `&Tensor`, `&[Tensor]`, `Scalar`, `i64`, `f64`, `bool`, `&[i64]`, `&[f64]`, `&str`,
+/// `ScalarType`, `Device` and `MemoryFormat`, and an `Option` of each.
+pub trait FromValue<'a>: Sized {
+    /// `None` if `value` is of another kind.
     fn from_value(value: &'a Value<'a>) -> Option<Self>;
 }
 
@@ -204,9 +197,6 @@ conversions! { 'a
     }
     &'a str {
         Value::Text(text) => text,
-    }
-    Reduction {
-        Value::Int(code @ 0..=2) | Value::Scalar(Scalar::Int(code @ 0..=2)) => [Reduction::None, Reduction::Mean, Reduction::Sum][*code as usize],
     }
     ScalarType {
         Value::Dtype(dtype) => *dtype,

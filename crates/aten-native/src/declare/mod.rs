@@ -1,6 +1,7 @@
 //! What one row of [`operators!`] becomes: its overloads, their kernel, and its Rust functions.
 
 mod arguments;
+mod choices;
 mod outcome;
 mod overload;
 mod ragged;
@@ -10,9 +11,10 @@ mod table;
 use std::collections::HashMap;
 
 pub(crate) use arguments::Arguments;
-pub use arguments::{Dims, Operand, Reduction};
+pub use arguments::{Dims, FromValue, Operand};
 use c10_core::dispatch::{Returned, Value};
 use c10_core::{Result, bail};
+pub use choices::{BagMode, GridMode, GridPadding, Reduction};
 use once_cell::race::OnceBox;
 pub(crate) use outcome::{FromReturned, Outcome};
 pub(crate) use overload::Form;

@@ -28,10 +28,14 @@ pub(crate) enum Form {
     Copy,
 }
 
+pub(crate) type OwnKernel = Box<dyn Fn(&Schema, &[Value<'_>]) -> Result<Returned> + Send + Sync>;
+
 /// An operator under one of ATen's names, such as `aten::add.Tensor` or `aten::add_.Scalar`.
 #[doc(alias = "OpOverload")]
 pub struct Overload {
     declaration: &'static Declaration,
+    /// It takes the place of the declaration's, for an operator that a user has registered.
+    own_kernel: Option<OwnKernel>,
     name: &'static str,
     form: Form,
     text: &'static str,
@@ -51,7 +55,30 @@ impl Overload {
             _ => Form::Functional,
         };
         let name = text.split('(').next().unwrap_or(text);
-        Self { declaration, name, form, text, schema: OnceBox::new(), operator: OnceBox::new() }
+        let (schema, operator) = (OnceBox::new(), OnceBox::new());
+        Self { declaration, own_kernel: None, name, form, text, schema, operator }
+    }
+
+    pub(crate) fn of_user(schema: Schema, text: &'static str, kernel: OwnKernel) -> Self {
+        static NONE: Declaration =
+            Declaration::new("", &[], "", |_| bail!(Unsupported, "it has no kernel"));
+        let (name, form, parsed, operator) =
+            (schema.name(), Form::Functional, OnceBox::new(), OnceBox::new());
+        _ = parsed.set(Box::new(schema));
+        Self {
+            declaration: &NONE,
+            own_kernel: Some(kernel),
+            name,
+            form,
+            text,
+            schema: parsed,
+            operator,
+        }
+    }
+
+    /// Whether it is ours, and was not [registered](crate::registry::register).
+    pub fn is_built_in(&self) -> bool {
+        self.own_kernel.is_none()
     }
 
     /// The name, with its namespace and overload.
@@ -66,6 +93,7 @@ impl Overload {
     }
 
     /// The path of the Rust function that is declared with it, such as `Tensor::add`.
+    #[doc(hidden)]
     pub fn rust_name(&self) -> Option<String> {
         match (self.declaration.function, self.form) {
             (["functional", name], Form::Functional) => Some(format!("functional::{name}")),
@@ -81,6 +109,12 @@ impl Overload {
             engine::copy_through(&ops::COPY_);
             Box::new(Operator::with_table(self.name, |table| {
                 table.pass_over(DispatchKeySet::LAZY_VALUES);
+                if let Some(kernel) = &self.own_kernel {
+                    for key in [DispatchKey::Dense, DispatchKey::NestedTensor] {
+                        table.set_default(key, |_, values: Vec<_>| kernel(self.schema(), &values));
+                    }
+                    return;
+                }
                 table.set_default(DispatchKey::Dense, |_, values| self.run(values));
                 if let Some(rule) = ragged::rule(self.name, self.declaration.is_elementwise) {
                     table.set_default(DispatchKey::NestedTensor, move |_, values: Vec<_>| {

@@ -211,6 +211,9 @@ macro_rules! kind {
     (i64, boxed $x:ident) => { $crate::dispatch::Value::Int($x) };
     (f64, boxed $x:ident) => { $crate::dispatch::Value::Float($x) };
     (Reduction, boxed $x:ident) => { $crate::dispatch::Value::Int($x as i64) };
+    (BagMode, boxed $x:ident) => { $crate::dispatch::Value::Int($x as i64) };
+    (GridMode, boxed $x:ident) => { $crate::dispatch::Value::Int($x as i64) };
+    (GridPadding, boxed $x:ident) => { $crate::dispatch::Value::Int($x as i64) };
     (ScalarType, boxed $x:ident) => { $crate::dispatch::Value::Dtype($x) };
     ($plain:ident, boxed $x:ident) => { $crate::dispatch::Value::$plain($x) };
     ($plain:ident, $($place:tt)+) => { $plain };

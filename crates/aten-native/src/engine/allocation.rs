@@ -69,7 +69,8 @@ pub(crate) unsafe fn produce(
 ) -> Result<TensorImpl> {
     let (nbytes, allocator) = (layout.storage_bytes(dtype.item_size())?, allocator(device)?);
     let data = match engine.is_trusted() {
-        // SAFETY: the caller's. If `write` fails, the block is dropped unseen.
+        // SAFETY: `write` fills the block before anyone sees it. If that fails, it is dropped
+        // unseen.
         true => unsafe { allocator.allocate_uninit(device, nbytes) }?,
         false => allocator.allocate(device, nbytes)?,
     };

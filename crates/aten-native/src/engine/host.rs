@@ -45,7 +45,7 @@ impl Engine for Host {
     }
 
     unsafe fn fill(&self, plan: &CopyPlan, dst: Operand<'_>, value: &FillValue) -> Result<()> {
-        // SAFETY: as in `copy`.
+        // SAFETY: the plan stays in the region that the lease checks, and a fill runs no user code.
         unsafe {
             OperatorLeases::scope(&[dst.to_write()], |leases| {
                 raw::fill(plan, dst.dst(leases), value)
@@ -62,7 +62,8 @@ impl Engine for Host {
     ) -> Result<()> {
         let accesses = sources.iter().map(Operand::to_read).chain([dst.to_write()]);
         let accesses = list::collect(accesses.map(Ok))?;
-        // SAFETY: as in `copy`.
+        // SAFETY: the plan stays in the regions that the leases check, and writes nothing that it
+        // reads.
         unsafe {
             let leases = OperatorLeases::acquire(&accesses)?;
             drop(accesses);
@@ -81,7 +82,8 @@ impl Engine for Host {
     ) -> Result<()> {
         let indices = ReadGuard::<i64>::new(indices.region)?;
         plan.check_indices(&indices)?;
-        // SAFETY: as in `copy`, and the guard keeps the indices as they were checked.
+        // SAFETY: the plan stays in the leased regions, and the guard keeps the indices as they
+        // were checked.
         unsafe {
             let leases = OperatorLeases::acquire(&[dst.to_write(), src.to_read()])?;
             raw::copy_indexed(plan, dst.dst(&leases), src.src(&leases), &indices);
@@ -90,7 +92,7 @@ impl Engine for Host {
     }
 
     unsafe fn equal(&self, plan: &CopyPlan, a: Operand<'_>, b: Operand<'_>) -> Result<bool> {
-        // SAFETY: as in `copy`.
+        // SAFETY: the plan stays in the regions that the leases check, and both have one dtype.
         unsafe {
             let leases = OperatorLeases::acquire(&[a.to_read(), b.to_read()])?;
             Ok(raw::equal(plan, a.src(&leases), b.src(&leases)))

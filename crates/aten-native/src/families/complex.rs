@@ -9,6 +9,13 @@ use crate::{Result, Tensor};
 
 operators! {
     //! # Complex numbers
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let z = Tensor::from_vec(vec![3f32, 4.], [2])?.view_as_complex()?;
+    //! assert_eq!((z.abs()?.item::<f32>()?, z.mul(&z)?.imag()?.item::<f32>()?), (5., 24.));
+    //! # Ok::<(), Error>(())
+    //! ```
 
     /// A view of complex numbers as pairs, in a new last dimension.
     "view_as_real" method view_as_real(x: Tensor) -> Tensor {

@@ -9,6 +9,13 @@ use crate::{Scalar, Tensor, ops};
 
 operators! {
     //! # Casts
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let counts = Tensor::from_vec(vec![1i64, 2], [2])?;
+    //! assert_eq!(counts.type_as(&Tensor::rand([1])?)?.to_vec::<f32>()?, [1., 2.]);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     "clone lift_fresh_copy" (x: Tensor, format: Option<MemoryFormat>) -> Tensor {
         x.deep_clone_in(format.unwrap_or(MemoryFormat::Preserve))

@@ -14,6 +14,13 @@ operators! {
     //! # Functions of each element
     //!
     //! Those that give fractions take integers as `Float`.
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let x = Tensor::from_vec(vec![1i64, 16], [2])?;
+    //! assert_eq!(x.sqrt()?.log2()?.to_vec::<f32>()?, [0., 2.]);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     /// The distance from zero.
     "abs absolute" updating abs(x: Tensor) -> Pointwise { unary(Abs, x)?.not_for_bool()?.real() }

@@ -1,9 +1,9 @@
 //! Rows of a table, by their numbers.
 
-use c10_core::{Result, ScalarType, bail, ensure};
+use c10_core::{Result, ScalarType, ensure};
 
 use super::common::{check_float, check_rank, check_sizes, count_to, is_any, sizes_of, wide};
-use crate::declare::operators;
+use crate::declare::{BagMode, operators};
 use crate::{Tensor, ops};
 
 operators! {
@@ -14,10 +14,10 @@ operators! {
         let [_, width] = sizes_of(weight, "the weight")?;
         weight.index_select(0, &ids.ravel()?)?.view([ids.sizes()?, &[width]].concat())
     }
-    /// For each bag of `ids`, which starts at its offset, the sum, mean or largest of its rows, by
-    /// `mode` 0, 1 or 2. After that come each id's bag, and each bag's size, twice.
+    /// Joins the rows of each bag of `ids`, which starts at its offset. After that result come each
+    /// id's bag, and each bag's size, twice.
     "embedding_bag.padding_idx embedding_bag" functional embedding_bag(
-        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64,
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: BagMode,
         _sparse: bool, id_weights: Option<Tensor>, include_last_offset: bool,
         padding_idx: Option<i64>
     ) -> Tensors {
@@ -26,7 +26,7 @@ operators! {
         bags([weight, ids, offsets], mode, id_weights, include_last_offset, padding.transpose()?)
     }
     "_embedding_bag _embedding_bag_forward_only" (
-        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: i64,
+        weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: BagMode,
         _sparse: bool, id_weights: Option<Tensor>, include_last_offset: bool,
         padding_idx: Option<i64>
     ) -> Tensors {
@@ -52,15 +52,13 @@ operators! {
 
 fn bags(
     [weight, ids, offsets]: [&Tensor; 3],
-    mode: i64,
+    mode: BagMode,
     id_weights: Option<&Tensor>,
     has_end: bool,
     padding: Option<i64>,
 ) -> Result<Vec<Tensor>> {
     check_float(weight).and(check_rank(ids, 1, 1)).and(check_rank(offsets, 1, 1))?;
-    let Some(&reduce) = ["sum", "mean", "amax"].get(mode as usize) else {
-        bail!(InvalidArgument, "there is no mode {mode}")
-    };
+    let reduce = ["sum", "mean", "amax"][mode as usize];
     let offsets = offsets.checked_indices(ids.numel()? + 1, false)?;
     let is_sorted = !is_any(&offsets.diff()?.lt(0)?)? && !is_any(&offsets.slice(0, 0, 1, 1)?)?;
     ensure!(is_sorted, InvalidArgument, "the offsets must start at 0, and never fall");

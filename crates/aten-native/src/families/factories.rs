@@ -12,6 +12,13 @@ operators! {
     //! # More factories
     //!
     //! Without a dtype or a device they take those of `self`, or else `Float` and the CPU.
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let ramp = Tensor::linspace(0, 1, 3)?;
+    //! assert_eq!(ramp.add(ramp.ones_like()?)?.to_vec::<f32>()?, [1., 1.5, 2.]);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     "empty.memory_format" (
         sizes: Sizes, dtype: Option<ScalarType>, device: Option<Device>,

@@ -6,9 +6,9 @@ use super::activations::logsigmoid;
 use super::common::{
     along, check_float, check_least_rank, check_sizes, floating, refuse_any, wide,
 };
-use crate::declare::operators;
+use crate::Tensor;
+use crate::declare::{Reduction, operators};
 use crate::execute::{Input, real_dtype};
-use crate::{Reduction, Tensor};
 
 operators! {
     //! # Losses

@@ -12,6 +12,13 @@ use crate::{Tensor, ops};
 
 operators! {
     //! # Softmax
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let scores = Tensor::from_vec(vec![2f32, f32::NEG_INFINITY, 2.], [3])?;
+    //! assert_eq!(scores.softmax(-1)?.to_vec::<f32>()?, [0.5, 0., 0.5]);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     /// Exponentials that add up to 1 along `dim`.
     "softmax.int special_softmax"

@@ -204,14 +204,16 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
     let batch = if is_tall { &[] } else { &sizes[..sizes.len() - 2] };
     let [rows, depth, columns] = [a.size(-2)?, a.size(-1)?, b.size(-1)?].map(|it| it as usize);
     let (factors, shape) = ([&a, b], (&sizes[..], batch, [rows, depth, columns]));
-    on_gpu!(a => gpu::product(factors, bias, batch, &sizes), else match a.dtype() {
+    #[allow(clippy::redundant_closure, reason = "a variant is not generic over lifetimes")]
+    let on_host = || match a.dtype() {
         // Widening all of a weight would take longer than a product with few rows.
         ScalarType::BFloat16 => products::<f32, _>(factors, bias, shape, |it| Right::BFloat16(it)),
         ScalarType::Half => products::<f32, _>(factors, bias, shape, |it| Right::Half(it)),
         dtype => with_lane!(any, dtype, |T| {
             products::<T, T>(factors, bias, shape, |it| Right::Plain(it))
         }),
-    })
+    };
+    on_gpu!(a => gpu::product(factors, bias, batch, &sizes), else on_host())
 }
 
 /// In `T`, with a right factor of `S`. The result has `sizes`.

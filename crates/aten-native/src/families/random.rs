@@ -12,6 +12,15 @@ operators! {
     //! # Random numbers
     //!
     //! They come from the current [`Generator`](crate::Generator).
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! manual_seed(7);
+    //! let first = Tensor::randn([3])?;
+    //! manual_seed(7);
+    //! assert!(Tensor::randn([3])?.equal(&first)?);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     /// Uniform numbers from 0 up to 1.
     "rand rand.generator"

@@ -1,21 +1,20 @@
 //! Reading an image at the points of a grid.
 
-use c10_core::{Result, ScalarType, bail, ensure};
+use c10_core::{Result, ScalarType, ensure};
 
 use super::common::{along, check_float, check_rank, check_same_dtype, count_to, wide};
 use crate::Tensor;
-use crate::declare::operators;
+use crate::declare::{GridMode, GridPadding, operators};
 
 operators! {
     //! # Sampling
 
     /// The values of `x` at the points of `grid`, which run from -1 to 1 with the last dimension's
-    /// coordinate first. `interpolation` is 0 for linear, 1 for nearest and 2 for bicubic.
-    /// `padding` is 0 for zeros, 1 for the border and 2 for a reflection.
+    /// coordinate first.
     "grid_sampler grid_sampler_2d grid_sampler_3d" functional grid_sample(
-        x: Tensor, grid: Tensor, interpolation: i64, padding: i64, align_corners: bool
+        x: Tensor, grid: Tensor, mode: GridMode, padding: GridPadding, align_corners: bool
     ) -> Tensor {
-        sample(x, grid, interpolation, padding, align_corners)
+        sample(x, grid, mode, padding, align_corners)
     }
     /// The grid that affine maps give for images of `sizes`.
     "affine_grid_generator"
@@ -41,7 +40,7 @@ operators! {
 /// One dimension of the image.
 struct Axis {
     size: i64,
-    padding: i64,
+    padding: GridPadding,
     align_corners: bool,
 }
 
@@ -49,8 +48,8 @@ impl Axis {
     fn padded(&self, place: &Tensor) -> Result<Tensor> {
         let (low, span) = if self.align_corners { (0.0, self.size - 1) } else { (-0.5, self.size) };
         match self.padding {
-            0 => Ok(place.clone()),
-            2 if span > 0 => {
+            GridPadding::Zeros => Ok(place.clone()),
+            GridPadding::Reflection if span > 0 => {
                 let from_edge = place.sub(low)?.abs()?.fmod(2 * span)?.sub(span)?.abs()?;
                 from_edge.rsub(span as f64 + low)?.clamp(0, self.size - 1)
             }
@@ -59,12 +58,12 @@ impl Axis {
     }
 
     /// The places that each coordinate reads, with their weights.
-    fn taps(&self, coordinate: &Tensor, interpolation: i64) -> Result<Vec<(Tensor, Tensor)>> {
+    fn taps(&self, coordinate: &Tensor, mode: GridMode) -> Result<Vec<(Tensor, Tensor)>> {
         let place = match self.align_corners {
             true => coordinate.add(1)?.mul((self.size - 1) as f64 / 2.0)?,
             false => coordinate.add(1)?.mul(self.size as f64 / 2.0)?.sub(0.5)?,
         };
-        let place = if interpolation == 2 { place } else { self.padded(&place)? };
+        let place = if mode == GridMode::Bicubic { place } else { self.padded(&place)? };
         let (first, share) = (place.floor()?, place.sub(place.floor()?)?);
         let cubic = |step: i64| {
             let x = share.sub(step)?.abs()?;
@@ -74,10 +73,12 @@ impl Axis {
             };
             Ok((self.padded(&first.add(step)?)?, weight?))
         };
-        let taps = match interpolation {
-            0 => vec![(first.clone(), share.rsub(1)?), (first.add(1)?, share.clone())],
-            1 => vec![(place.round()?, share.ones_like()?)],
-            _ => (-1..3).map(cubic).collect::<Result<_>>()?,
+        let taps = match mode {
+            GridMode::Bilinear => {
+                vec![(first.clone(), share.rsub(1)?), (first.add(1)?, share.clone())]
+            }
+            GridMode::Nearest => vec![(place.round()?, share.ones_like()?)],
+            GridMode::Bicubic => (-1..3).map(cubic).collect::<Result<_>>()?,
         };
         let inside = |(place, weight): (Tensor, Tensor)| {
             let is_outside = place.ge(0)?.logical_and(place.lt(self.size)?)?.logical_not()?;
@@ -93,8 +94,8 @@ impl Axis {
 fn sample(
     x: &Tensor,
     grid: &Tensor,
-    interpolation: i64,
-    padding: i64,
+    mode: GridMode,
+    padding: GridPadding,
     align_corners: bool,
 ) -> Result<Tensor> {
     let rank = x.dim() as usize;
@@ -105,17 +106,15 @@ fn sample(
     let (own, points) = (x.sizes()?, grid.sizes()?);
     let fits = points[0] == own[0] && points[rank - 1] == rank as i64 - 2 && !own[2..].contains(&0);
     ensure!(fits, Shape, "a grid of sizes {points:?} is not for sizes {own:?}");
-    if !(0..=2).contains(&padding) || !(0..=if rank == 4 { 2 } else { 1 }).contains(&interpolation)
-    {
-        bail!(
-            InvalidArgument,
-            "there is no interpolation {interpolation} with padding {padding} at this rank"
-        );
-    }
+    ensure!(
+        rank == 4 || mode != GridMode::Bicubic,
+        InvalidArgument,
+        "a volume has no bicubic mode"
+    );
     let (values, flat) = (wide(x)?.flatten(2, -1)?, wide(grid)?.flatten(1, -2)?.unsqueeze(1)?);
     let mut corners = vec![(flat.new_zeros_with([], ScalarType::Long, None)?, flat.new_ones([])?)];
     for (&size, coordinate) in own[2..].iter().zip(flat.unbind(-1)?.iter().rev()) {
-        let taps = Axis { size, padding, align_corners }.taps(coordinate, interpolation)?;
+        let taps = Axis { size, padding, align_corners }.taps(coordinate, mode)?;
         let pairs = corners.iter().flat_map(|corner| taps.iter().map(move |tap| (corner, tap)));
         let joined = pairs
             .map(|(corner, tap)| Ok((tap.0.add_with(&corner.0, size)?, corner.1.mul(&tap.1)?)));

@@ -13,6 +13,13 @@ use crate::execute::{Input, real_dtype};
 
 operators! {
     //! # Statistics and norms
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let x = Tensor::from_vec(vec![3f32, 4.], [2])?;
+    //! assert_eq!((x.var(..)?.item::<f32>()?, x.vector_norm(2.0, ..)?.item::<f32>()?), (0.5, 5.));
+    //! # Ok::<(), Error>(())
+    //! ```
 
     /// The variance. The sum of squares is divided by the count less `correction`, which is 1.
     "var.correction"

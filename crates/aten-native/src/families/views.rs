@@ -9,6 +9,14 @@ use crate::declare::operators;
 
 operators! {
     //! # More views
+    //!
+    //! ```
+    //! # use aten_native::*;
+    //! let x = Tensor::from_vec(vec![1, 2, 3, 4, 5], [5])?;
+    //! let halves = x.tensor_split(2)?;
+    //! assert!(halves[1].is_alias_of(&x) && halves[1].to_vec::<i32>()? == [4, 5]);
+    //! # Ok::<(), Error>(())
+    //! ```
 
     "alias positive lift_fresh" (x: Tensor) -> Tensor { Ok(x.clone()) }
     "detach" (x: Tensor) -> Tensor { x.detach() }

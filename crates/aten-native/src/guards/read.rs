@@ -122,7 +122,7 @@ impl<T: Element> StridedReadGuard<T> {
 
     /// The elements, in row-major order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &T> {
-        // SAFETY: as in `get`.
+        // SAFETY: each is an element, which the lease keeps writers away from.
         self.elements().map(|element| unsafe { element.as_ref() })
     }
 
@@ -132,13 +132,13 @@ impl<T: Element> StridedReadGuard<T> {
     /// The last dimension has gaps.
     pub fn rows(&self) -> Result<impl ExactSizeIterator<Item = &[T]>> {
         let rows = self.raw_rows().map_err(|error| error.in_operation("rows"))?;
-        // SAFETY: as in `get`, for each element of the row.
+        // SAFETY: a row has only elements, which the lease keeps writers away from.
         Ok(rows.map(|row| unsafe { row.as_ref() }))
     }
 
     /// All the elements, if they are contiguous.
     pub fn as_slice(&self) -> Option<&[T]> {
-        // SAFETY: as in `get`, for each element of the slice.
+        // SAFETY: the slice has only elements, which the lease keeps writers away from.
         self.raw_slice().map(|slice| unsafe { slice.as_ref() })
     }
 

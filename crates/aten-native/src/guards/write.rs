@@ -80,7 +80,7 @@ impl<T: Element> StridedWriteGuard<T> {
 
     /// The elements, in row-major order.
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut T> {
-        // SAFETY: as in `get_mut`, and each position comes once.
+        // SAFETY: the elements are this guard's alone, it is borrowed mutably, and each comes once.
         self.elements.elements().map(|mut element| unsafe { element.as_mut() })
     }
 
@@ -90,13 +90,14 @@ impl<T: Element> StridedWriteGuard<T> {
     /// The last dimension has gaps.
     pub fn rows_mut(&mut self) -> Result<impl ExactSizeIterator<Item = &mut [T]>> {
         let rows = self.elements.raw_rows().map_err(|error| error.in_operation("rows_mut"))?;
-        // SAFETY: as in `iter_mut`.
+        // SAFETY: the rows are this guard's alone, it is borrowed mutably, and no two share an
+        // element.
         Ok(rows.map(|mut row| unsafe { row.as_mut() }))
     }
 
     /// All the elements, if they are contiguous.
     pub fn as_mut_slice(&mut self) -> Option<&mut [T]> {
-        // SAFETY: as in `get_mut`, for each element of the slice.
+        // SAFETY: the slice has only this guard's elements, and the guard is borrowed mutably.
         self.elements.raw_slice().map(|mut slice| unsafe { slice.as_mut() })
     }
 

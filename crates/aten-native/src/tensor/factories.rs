@@ -192,7 +192,8 @@ impl Tensor {
         let tensor = layout_of(sizes.as_ref(), strides, 0).and_then(|layout| {
             let nbytes = layout.storage_bytes(dtype.item_size())?;
             ensure!(nbytes == 0 || !data.is_null(), InvalidArgument, "the pointer is null");
-            // SAFETY: the caller's.
+            // SAFETY: the caller promises that `owner` keeps these `nbytes`, which the layout
+            // spans, alive on `device`.
             let data = unsafe {
                 match device {
                     #[cfg(feature = "cuda")]

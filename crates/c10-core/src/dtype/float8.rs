@@ -111,7 +111,7 @@ macro_rules! float8 {
 
         // SAFETY: it is a transparent `u8`, and every bit pattern is a value.
         unsafe impl bytemuck::Zeroable for $name {}
-        // SAFETY: as above.
+        // SAFETY: it is a transparent `u8`, so it has no padding and no invalid bits.
         unsafe impl bytemuck::Pod for $name {}
 
         impl From<$name> for f32 {

@@ -29,7 +29,7 @@ pub struct DataPtr {
 
 // SAFETY: every owner is `Send + Sync`, and the bytes are reached only under a storage's leases.
 unsafe impl Send for DataPtr {}
-// SAFETY: as above.
+// SAFETY: a shared block gives out only a raw pointer and its `Sync` owner.
 unsafe impl Sync for DataPtr {}
 
 impl DataPtr {

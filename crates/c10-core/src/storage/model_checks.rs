@@ -45,14 +45,14 @@ impl Watched {
     /// # Safety
     /// `base` is from a lease that covers byte `at`.
     unsafe fn load(&self, base: *mut u8, at: i64) -> u8 {
-        // SAFETY: the caller's.
+        // SAFETY: the caller's lease keeps byte `at` alive, and writers away from it.
         self.cells[at as usize].with(|_| unsafe { base.add(at as usize).read() })
     }
 
     /// # Safety
     /// `base` is from an exclusive lease that covers byte `at`.
     unsafe fn store(&self, base: *mut u8, at: i64, value: u8) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller's exclusive lease keeps byte `at` alive and to itself.
         self.cells[at as usize].with_mut(|_| unsafe { base.add(at as usize).write(value) });
     }
 
@@ -70,7 +70,7 @@ impl Watched {
 
     /// The operator that reads one byte.
     fn peek(&self, at: i64) -> Result<u8> {
-        // SAFETY: as in `step`.
+        // SAFETY: the lease covers byte `at`, and no other lease is taken while it is held.
         unsafe {
             let leases = OperatorLeases::acquire(&[self.region(at..at + 1).shared()])?;
             Ok(self.load(leases.base(&self.storage), at))

@@ -83,7 +83,7 @@ impl Storage {
             self.0.table.check_unpinned()?;
             self.carry_over(current, &mut block)?;
         }
-        // SAFETY: as above, and `current` is not used again.
+        // SAFETY: the lease covers the whole storage, and `current` is not used again.
         unsafe { self.0.table.swap_block(&mut block) }?;
         drop(lease);
         Ok(())
@@ -158,7 +158,7 @@ pub struct StoragePin {
 
 // SAFETY: the pointer is only given out raw, and the storage is `Send + Sync`.
 unsafe impl Send for StoragePin {}
-// SAFETY: as above.
+// SAFETY: a shared pin gives out only a raw pointer and a `Sync` storage.
 unsafe impl Sync for StoragePin {}
 
 impl StoragePin {

@@ -42,7 +42,7 @@ unsafe impl Allocator for Strict {
     }
 
     unsafe fn copy_data(&self, to: &DataPtr, from: &DataPtr, nbytes: usize) -> Result<()> {
-        // SAFETY: the caller's.
+        // SAFETY: our blocks are the CPU's, and the caller vouches for `nbytes` of each.
         unsafe { CpuAllocator.copy_data(to, from, nbytes) }
     }
 }

@@ -7,7 +7,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use c10_core::{Result, ScalarType, bail};
+use c10_core::{Result, ScalarType, bail, ensure};
 use parking_lot::Mutex;
 
 use crate::Stream;
@@ -28,7 +28,7 @@ pub fn set_allow_tf32(is_allowed: bool) {
 }
 
 /// What [`set_allow_tf32`] has set.
-pub fn allows_tf32() -> bool {
+pub fn allow_tf32() -> bool {
     ALLOWS_TF32.load(Ordering::Relaxed)
 }
 
@@ -233,6 +233,10 @@ impl Product {
         stream: &Stream,
     ) -> Result<bool> {
         let (context, dtype, bias) = (stream.context(), dst.dtype(), super::address(bias));
+        // The choice of an algorithm has been seen to overlook a bias that is aligned to less.
+        if !bias.is_multiple_of(16) {
+            return Ok(false);
+        }
         let blas = context.blas.get_or_try_init(|| context.scope(Blas::start))?;
         let alignment = |bits: u64| 1 << (bits | 256).trailing_zeros();
         let of_each = |buffer: Buffer, factor: Factor| {
@@ -245,7 +249,7 @@ impl Product {
             of_each(right, self.factors[1]),
             if bias == 0 { 0 } else { alignment(bias) },
         ];
-        let key = Key { product: *self, dtype, allows_tf32: allows_tf32(), alignments };
+        let key = Key { product: *self, dtype, allows_tf32: allow_tf32(), alignments };
         let known = blas.plans.lock().get(&key).cloned();
         let plan = known.map_or_else(
             || {
@@ -299,6 +303,11 @@ impl Product {
                     on.raw(),
                 )
             };
+            ensure!(
+                status != Status::NOT_SUPPORTED,
+                Unsupported,
+                "cuBLASLt has refused its own algorithm"
+            );
             status.check("cublasLtMatmul")
         })?;
         Ok(true)

@@ -16,7 +16,7 @@ mod windows;
 
 pub use attention::{Attention, Batch, Sequence};
 pub(crate) use blas::Blas;
-pub use blas::{Factor, Product, allows_tf32, set_allow_tf32};
+pub use blas::{Factor, Product, allow_tf32, set_allow_tf32};
 use c10_core::{Result, ScalarType, bail};
 pub(crate) use indices::hand_over;
 pub use indices::{check_indices, copy_indexed, count, join_rows};

@@ -79,7 +79,7 @@ pub(crate) fn device_count() -> Result<usize> {
             Device,
             "the NVIDIA driver is for CUDA {major}.{minor}; install one for 11.8 or later"
         );
-        // SAFETY: as above.
+        // SAFETY: the driver has started, and the pointer is to a local.
         unsafe { call!(cuDeviceGetCount(&raw mut count)) }?;
         Ok(count.clamp(0, 1 << u8::BITS) as usize)
     };

@@ -52,6 +52,7 @@ impl Buffer {
     }
 
     /// Whether its elements can be read as their type.
+    #[doc(hidden)]
     pub fn is_aligned(self) -> bool {
         self.address.is_multiple_of(self.item_size())
     }

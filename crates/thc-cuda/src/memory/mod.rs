@@ -103,6 +103,7 @@ pub fn set_memory_caching(is_on: bool) {
 pub fn empty_cache() -> Result<()> {
     foreign::release_deferred();
     pool::PINNED.empty_cache()?;
+    pool::MAPPED.empty_cache()?;
     Context::started().try_for_each(|context| context.pool.empty_cache())?;
     Context::started().try_for_each(Context::destroy_spares)
 }

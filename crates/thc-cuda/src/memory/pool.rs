@@ -19,6 +19,8 @@ use crate::{Stream, recording};
 const LARGEST_REQUEST: u64 = 1 << 60;
 
 pub(super) static PINNED: Pool = Pool::new();
+/// Kernels reach its blocks at their host addresses, which memory that was pinned later need not allow.
+pub(super) static MAPPED: Pool = Pool::new();
 pub(super) static IS_CACHING: AtomicBool = AtomicBool::new(true);
 
 pub(crate) struct Pool {
@@ -78,6 +80,11 @@ impl Block {
     /// Pinned host memory that the host can use at once. Its contents are unspecified.
     pub fn pinned(context: Option<&'static Context>, bytes: usize) -> Result<Self> {
         PINNED.allocate(context.map_or(Source::Early, Source::Pinned), 0, bytes)
+    }
+
+    /// Pinned host memory that kernels can use too.
+    pub fn mapped(context: &'static Context, bytes: usize) -> Result<Self> {
+        MAPPED.allocate(Source::Pinned(context), 0, bytes)
     }
 
     pub fn address(&self) -> u64 {

@@ -34,7 +34,8 @@ impl Segment {
             Source::Device(context) => context
                 .scope(|| unsafe { call!(cuMemAlloc_v2(&raw mut address, bytes)) })
                 .map(|()| Some(address)),
-            // SAFETY: as above. It is not write-combined, which is very slow for the host to read.
+            // SAFETY: a context is current, and the pointer is to a local. It is not write-
+            // combined, which is very slow for the host to read.
             Source::Pinned(context) => context
                 .scope(|| unsafe { call!(cuMemHostAlloc(&raw mut host, bytes, cu::HOST_PORTABLE)) })
                 .map(|()| Some(host.expose_provenance() as u64)),

@@ -132,7 +132,7 @@ impl Bench {
     fn check_fill(&self, dtype: ScalarType, dst: &Strided) -> Result<()> {
         let (plan, value) = (CopyPlan::fill(&self.far_dst(dst, dtype))?, element(dtype, 5));
         let moves: Vec<_> = positions(dst).into_iter().map(|at| (at, 5)).collect();
-        // SAFETY: as above.
+        // SAFETY: `check` guards a buffer that holds all the positions.
         self.check((dtype, dtype), &moves, |dst, _, on| unsafe {
             launch::fill(&plan, dst, &value, on)
         })

@@ -21,11 +21,11 @@ use plain as native;
 #[cfg(target_arch = "x86_64")]
 use x86 as native;
 
-pub(super) use self::native::{fence, prefetch};
+pub(crate) use self::native::{fence, prefetch};
 use super::kernels::{BlockFn, Kernel, KernelSet, copy_short};
 
 /// The bytes in a cache line.
-pub(super) const LINE: usize = 64;
+pub(crate) const LINE: usize = 64;
 
 /// A vector register, made of lanes of 16 bytes.
 ///
@@ -51,7 +51,7 @@ pub(super) trait Vector: Copy {
     /// anything else uses the memory.
     #[inline(always)]
     unsafe fn stream(self, dst: *mut Self) {
-        // SAFETY: the caller's.
+        // SAFETY: `dst` is aligned and valid to write.
         unsafe { dst.write(self) }
     }
 }
@@ -73,7 +73,7 @@ pub(super) trait Isa: Sync + Sized + 'static {
     /// # Safety
     /// The CPU has this set, and `K` is safe to run on `args`.
     unsafe fn enter<A, K: Kernel<A>>(args: &A) {
-        // SAFETY: the caller's.
+        // SAFETY: the CPU has this set, and `K` is safe to run on `args`.
         unsafe { K::run::<Self>(args) }
     }
 
@@ -83,7 +83,7 @@ pub(super) trait Isa: Sync + Sized + 'static {
     /// The CPU has this set, and the ranges are valid and disjoint.
     #[inline(always)]
     unsafe fn copy_part_of_line(dst: *mut u8, src: *const u8, len: usize) {
-        // SAFETY: the caller's.
+        // SAFETY: the ranges are valid and disjoint, and shorter than two lines.
         unsafe { copy_short(dst, src, len) }
     }
 }

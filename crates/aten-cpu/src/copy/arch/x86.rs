@@ -51,7 +51,7 @@ impl Isa for Avx2 {
 
     #[target_feature(enable = "avx2,f16c")]
     unsafe fn enter<A, K: Kernel<A>>(args: &A) {
-        // SAFETY: the caller's.
+        // SAFETY: `enter`'s caller has detected AVX2 and F16C, and vouches for `args`.
         unsafe { K::run::<Self>(args) }
     }
 }
@@ -65,7 +65,7 @@ impl Isa for Avx512 {
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
     unsafe fn enter<A, K: Kernel<A>>(args: &A) {
-        // SAFETY: the caller's.
+        // SAFETY: `enter`'s caller has detected these parts of AVX-512, and vouches for `args`.
         unsafe { K::run::<Self>(args) }
     }
 
@@ -110,7 +110,8 @@ macro_rules! vector {
         impl Vector for $type {
             #[inline(always)]
             unsafe fn zip<const WIDTH: usize>(self, other: Self) -> [Self; 2] {
-                // SAFETY: the caller's.
+                // SAFETY: it touches only registers, and a vector is used only under its
+                // instruction set.
                 unsafe {
                     match WIDTH {
                         $($width => [$low(self, other), $high(self, other)],)+
@@ -120,19 +121,21 @@ macro_rules! vector {
 
             $(#[inline(always)]
             unsafe fn unzip_lanes(self, other: Self) -> [Self; 2] {
-                // SAFETY: the caller's.
+                // SAFETY: it touches only registers, and a vector is used only under its
+                // instruction set.
                 unsafe { [$even(self, other), $odd(self, other)] }
             })?
 
             #[inline(always)]
             unsafe fn select(self, set: Self, clear: Self) -> Self {
-                // SAFETY: the caller's.
+                // SAFETY: it touches only registers, and a vector is used only under its
+                // instruction set.
                 unsafe { $xor(clear, $and(self, $xor(set, clear))) }
             }
 
             #[inline(always)]
             unsafe fn stream(self, dst: *mut Self) {
-                // SAFETY: the caller's.
+                // SAFETY: `dst` is aligned and valid to write, and the CPU has this vector's set.
                 unsafe { $stream(dst, self) }
             }
         }

@@ -106,7 +106,7 @@ unsafe fn copy_ends<const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
 /// The ranges are valid and disjoint.
 #[inline(always)]
 pub unsafe fn copy_short(dst: *mut u8, src: *const u8, len: usize) {
-    // SAFETY: the caller's.
+    // SAFETY: the ranges are valid and disjoint, and `N` is from half of `len` to all of it.
     with_half!(len, N => unsafe { copy_ends::<N>(dst, src, len) });
 }
 

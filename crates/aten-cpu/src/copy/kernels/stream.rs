@@ -37,7 +37,7 @@ impl Tails {
     pub unsafe fn flush(&mut self) {
         for (end, bytes) in self.ends.iter_mut().zip(&self.bytes) {
             let len = end.addr() % LINE;
-            // SAFETY: the caller's.
+            // SAFETY: the `len` bytes before `end` were held back, and are still valid to write.
             unsafe { copy_short(end.wrapping_sub(len), bytes[LINE - len..].as_ptr(), len) };
             *end = ptr::null_mut();
         }
@@ -96,7 +96,7 @@ impl Kernel<Stream<'_, '_>> for StreamRows {
             }
             return stream.ahead.set(ahead);
         }
-        // SAFETY: the caller's.
+        // SAFETY: it is null, or the tails that the pipeline lends to this call alone.
         let mut tails = unsafe { stream.tails.as_mut() }.filter(|_| len >= LINE);
         for (row, start) in (first_row..).zip(block.rows()) {
             let head = len.min(start.dst.addr().wrapping_neg() % LINE);

@@ -51,7 +51,8 @@ pub fn select<I: Isa>(width: usize, rows: usize, columns: usize) -> Option<Matri
 }
 
 unsafe fn enter<I: Isa, K: for<'a, 'b> Kernel<Matrix<'a, 'b>>>(matrix: &Matrix) {
-    // SAFETY: the caller's.
+    // SAFETY: a table has this kernel only for a set that the CPU has, and its caller vouches for
+    // the matrix.
     unsafe { I::enter::<_, K>(matrix) }
 }
 

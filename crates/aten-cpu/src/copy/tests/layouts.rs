@@ -41,7 +41,7 @@ fn check_copy(random: &mut Random, to: &Strided, from: &Strided, dtypes: (Scalar
         copier.copy(&plan, dst.dst(), src.src());
     });
     let mut got = before;
-    // SAFETY: as above.
+    // SAFETY: the buffers are separate, and hold their layouts.
     unsafe { raw::copy(&plan, got.dst(), src.src()) };
     assert!(got == expected, "{plan:?} {dtypes:?}");
 }

@@ -107,7 +107,7 @@ struct Line([u64; 8]);
 
 // SAFETY: it is integers with no padding.
 unsafe impl bytemuck::Zeroable for Line {}
-// SAFETY: as above.
+// SAFETY: it is 64 bytes of integers, so any bits are valid.
 unsafe impl bytemuck::Pod for Line {}
 
 pub struct Buffer {

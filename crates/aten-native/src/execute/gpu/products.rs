@@ -14,6 +14,8 @@ use crate::kernels::transfer::packed_copy;
 
 /// Some of cuBLASLt's kernels have the batch as the third dimension of their grid.
 const LARGEST_BATCH: i64 = 65_535;
+/// Before version 12.1 it fails on some products with more rows.
+const MOST_ROWS: i64 = 1 << 19;
 const LARGEST_SIZE: i64 = i32::MAX as i64;
 
 /// How the matrices of `layout` lie, if cuBLASLt can read them there.
@@ -77,8 +79,9 @@ pub(crate) fn product(
         sizes_of(it).is_ok_and(|it| it.last() == Some(&columns))
             && numel(it).is_ok_and(|it| it == columns)
     };
-    let list =
-        bias.filter(is_list).filter(|_| count == 1 && columns > 1 && dtype != ScalarType::Double);
+    let list = bias
+        .filter(is_list)
+        .filter(|_| count == 1 && columns > 1 && depth > 1 && dtype != ScalarType::Double);
     let (a, b) = (readable(a, batch, dtype)?, readable(b, batch, dtype)?);
     let staged = Staged::new(&[Any.of(&a, dtype), Any.of(&b, dtype), Dense.of(list, dtype)])?;
     let [Some(left), Some(right)] = [0, 1].map(|it| factor(staged.layout(it)?)) else {
@@ -86,12 +89,15 @@ pub(crate) fn product(
     };
 
     let launch = |accumulates: bool, dst: Buffer, sources: Buffers, stream: &Stream| {
-        (0..count).step_by(LARGEST_BATCH as usize).try_for_each(|first| {
-            let sizes = [LARGEST_BATCH.min(count - first), rows, depth, columns];
-            let part = |source: usize, factor: Factor| {
-                sources[source].unwrap_or(dst).skip(first * factor.between)
-            };
-            let operands = [dst.skip(first * rows * columns), part(0, left), part(1, right)];
+        let together = if rows > MOST_ROWS { 1 } else { LARGEST_BATCH };
+        let tops = |first| (0..rows).step_by(MOST_ROWS as usize).map(move |top| (first, top));
+        (0..count).step_by(together as usize).flat_map(tops).try_for_each(|(first, top)| {
+            let sizes = [together.min(count - first), MOST_ROWS.min(rows - top), depth, columns];
+            let [a, b] = [0, 1].map(|source| sources[source].unwrap_or(dst));
+            let a =
+                a.skip(first * left.between + top * if left.is_turned { 1 } else { left.leading });
+            let operands =
+                [dst.skip((first * rows + top) * columns), a, b.skip(first * right.between)];
             let product = Product { sizes, factors: [left, right], accumulates };
             // SAFETY: the factors describe the staged layouts, and the result has room for the batch.
             let is_done =

@@ -83,7 +83,8 @@ unsafe fn produce_packed(
     sources: &[Operand<'_>],
 ) -> Result<TensorImpl> {
     let (engine, flat) = (engine::on(device), Strided::contiguous(&[layout.numel()])?);
-    // SAFETY: the caller's. The elements of a contiguous layout are the whole buffer.
+    // SAFETY: the plan writes each element of the layout, which is contiguous and so the whole
+    // buffer.
     let buffer = unsafe {
         produce(engine, (flat, dtype, device), |to, _| {
             engine.copy_segments(plan, to, sources, &FillValue::ZERO)

@@ -19,7 +19,7 @@ struct Unreachable;
 // SAFETY: nothing may follow a pointer on this device, so there is nothing to get wrong.
 unsafe impl Allocator for Unreachable {
     fn allocate(&self, device: Device, nbytes: usize) -> Result<DataPtr> {
-        // SAFETY: as above.
+        // SAFETY: nothing may follow a pointer on this device, so it may dangle.
         Ok(unsafe { DataPtr::from_raw(std::ptr::dangling_mut(), nbytes, device, ()) })
     }
 

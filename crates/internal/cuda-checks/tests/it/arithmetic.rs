@@ -94,6 +94,10 @@ fn products_take_any_layout_and_bias() -> Result<()> {
         compare(FLOATS, &[&[3, 5, 9], &[9, 9]], &|x| {
             x[1].narrow(1, 1, 5)?.matmul(&x[0].slice(2, 1, None, 2)?)
         })?;
+        compare(&[Half], &[&[2, 7], &[3, 7], &[4]], &|x| {
+            f::linear(&x[0], &x[1], Some(&x[2].narrow(0, 1, 3)?))
+        })?;
+        compare(&[Float], &[&[2, 524_289], &[2, 1]], &|x| x[0].t()?.mm(&x[1]))?;
         compare(&[Float], &[&[65_537, 1, 2], &[65_537, 2, 1]], &|x| x[0].bmm(&x[1]))?;
 
         let (x, weight) = (Tensor::ones([2, 5, 8], Half, GPU)?, Tensor::ones([4, 8], Half, GPU)?);

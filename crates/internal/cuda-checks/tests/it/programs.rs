@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use aten_export::{LoadOptions, Profile, Program};
 use aten_native::cuda::{self, Stream};
+use aten_native::dispatch::{Call, DispatchMode, Returned};
+use aten_native::modes;
 use aten_native::{Device, ErrorKind, Result, ScalarType, Tensor};
 
 use crate::{GPU, with_driver};
@@ -131,6 +133,42 @@ fn a_bad_token_fails_its_own_run_alone() -> Result<()> {
                 ),
             }
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_state_reports_a_bad_index_of_a_step_whose_results_were_never_read() -> Result<()> {
+    with_driver(|_| {
+        let (program, rows) = (load("state")?.0, Tensor::ones([3, 5, 8], ScalarType::Float, GPU)?);
+        for bad_step in 0..4 {
+            let mut state = program.new_state()?;
+            let mut step = |row: i64| {
+                let picks = Tensor::from_vec(vec![0, row], [2])?.to_device(GPU)?;
+                program.run_with(&mut state, [("x", rows.index_select(0, &picks)?)])
+            };
+            (0..4).try_for_each(|it| step(if it == bad_step { 3 } else { 1 }).map(drop))?;
+            assert_eq!(step(1)?[0].to_vec::<f32>().unwrap_err().kind(), ErrorKind::OutOfRange);
+            step(1)?[0].to_vec::<f32>()?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_run_that_a_mode_sees_is_never_replayed() -> Result<()> {
+    struct Watcher;
+    impl DispatchMode for Watcher {
+        fn dispatch(&self, call: Call<'_>) -> Result<Returned> {
+            call.forward()
+        }
+    }
+    with_driver(|standin| {
+        let ((program, inputs, wanted), before) =
+            (load("tied")?, standin.map(|it| it.counters().replays));
+        let _watching = modes::push(std::sync::Arc::new(Watcher));
+        (0..3).try_for_each(|_| assert_close(&program.run(inputs.clone())?, &wanted, "tied"))?;
+        assert_eq!(standin.map(|it| it.counters().replays), before);
         Ok(())
     })
 }
