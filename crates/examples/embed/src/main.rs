@@ -1,4 +1,4 @@
-//! A sentence encoder that never pads. `docs/ragged.md` walks through it.
+//! A sentence encoder that never pads. `docs/examples.md` describes it.
 
 #![forbid(unsafe_code)]
 
