@@ -6,7 +6,7 @@ permissions:
   contents: read
 
 env:
-  PUBLISHED: -p c10-core -p aten-geometry -p aten-nested -p thc-cuda -p aten-native -p aten-interop
+  PUBLISHED: -p c10-core -p aten-geometry -p aten-nested -p thc-cuda -p aten-cpu -p aten-native -p aten-interop -p aten-export -p aten-cli
 
 jobs:
   linux:

@@ -39,9 +39,21 @@ def keep(case: Case, name: str) -> None:
     save_file(copies, FOLDER / f"{name}.safetensors")
 
 
+class WrittenInput(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x.as_strided((2, 2), (1, 2), 0) * x.add_(1).sum()
+
+
+def written_input(folder: Path) -> Case:
+    x = torch.arange(6.0).view(2, 3)
+    torch.export.save(torch.export.export(WrittenInput(), (x.clone(),)), path := folder / "w.pt2")
+    return Case("written-input", path, [WrittenInput()(x.clone())], {"x": x})
+
+
 def models(folder: Path) -> Iterator[Case]:
     import architectures  # It needs transformers, which an older PyTorch may lack.
 
+    yield written_input(folder)
     stages = {"hidden_sizes": [4, 8], "depths": [1, 1], "layer_type": "basic", "embedding_size": 4}
     chosen: architectures.Models = {"bert": ("text", TINY), "llama": ("text", TINY)}
     yield from architectures.cases(1, folder, chosen)

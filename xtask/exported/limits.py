@@ -100,7 +100,9 @@ def repeated(step: Callable[[Graph, str], str]) -> Callable[[int], Graph]:
 
 def layer(graph: Graph, x: str) -> str:
     hidden = graph.call("aten.linear.default", input=x, weight=graph.weight())
-    return graph.call("aten.add.Tensor", self_=graph.call("aten.relu.default", self_=hidden), other=x)
+    return graph.call(
+        "aten.add.Tensor", self_=graph.call("aten.relu.default", self_=hidden), other=x
+    )
 
 
 def wide(count: int) -> Graph:

@@ -352,6 +352,9 @@ impl Lowering {
             .map(|&it| self.slot_for(scope.source, it))
             .collect::<Result<Vec<_>>>()?;
         let mut node = Node::new(name, operation, arguments, slots.clone());
+        if node.is_users() {
+            node.expected = slots.iter().map(|&it| self.metas[it].clone()).collect();
+        }
         if scope.is_autocast {
             self.cast_operands(&mut node, nodes);
         }

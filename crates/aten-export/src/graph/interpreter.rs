@@ -48,6 +48,7 @@ impl<'a> Frame<'a> {
         for node in &graph.nodes {
             self.stopwatch.iter_mut().try_for_each(Stopwatch::start)?;
             self.step(node)
+                .and_then(|()| self.check_results(node))
                 .map_err(|error| error.context(format_args!("node `{}`", Shown(&node.name))))?;
             node.frees.iter().for_each(|&slot| self.slots[slot] = Datum::None);
             if let Some(stopwatch) = self.stopwatch.as_mut().filter(|_| node.subgraphs().is_empty())
@@ -59,6 +60,18 @@ impl<'a> Frame<'a> {
         let ends = graph.inputs.iter().copied().chain(graph.outputs.iter().filter_map(Item::slot));
         ends.for_each(|slot| self.slots[slot] = Datum::None);
         Ok(outputs)
+    }
+
+    fn check_results(&self, node: &Node) -> Result<()> {
+        node.expected.iter().zip(&node.outputs).enumerate().try_for_each(
+            |(index, (meta, &slot))| {
+                let outcome =
+                    meta.as_ref().map_or(Ok(()), |it| it.check(self.slots[slot].tensor()?));
+                outcome.map_err(|error| {
+                    error.context(format_args!("result {index} of {}", node.operator()))
+                })
+            },
+        )
     }
 
     /// The results of a node that reads no slot.
@@ -132,7 +145,8 @@ impl<'a> Frame<'a> {
         ensure!(
             made == wanted,
             Shape,
-            "it gave {made} results, where the program was exported with {wanted}"
+            "{} gave {made} results, where the program was exported with {wanted}",
+            node.operator()
         );
         node.outputs.iter().zip(results).for_each(|(&slot, result)| self.slots[slot] = result);
         Ok(())

@@ -76,6 +76,8 @@ pub(crate) struct Node {
     pub outputs: Vec<Slot>,
     /// The slots that nothing after it reads.
     pub frees: Vec<Slot>,
+    /// What was recorded of the results, if its operator is a user's and may get them wrong.
+    pub expected: Vec<Option<Meta>>,
 }
 
 /// It reads no slot of another graph.
@@ -96,6 +98,29 @@ pub(crate) struct Meta {
     pub spelt: Vec<String>,
     /// The dimensions from the outermost in memory, if it was dense.
     pub order: Option<Vec<i64>>,
+}
+
+impl Meta {
+    pub fn check(&self, tensor: &Tensor) -> Result<()> {
+        let (dtype, sizes) = (tensor.dtype(), tensor.sizes()?);
+        let mut pairs = self.sizes.iter().zip(sizes);
+        let fits = sizes.len() == self.sizes.len()
+            && pairs.all(|(wanted, &size)| wanted.is_none_or(|it| it == size));
+        let wanted = || {
+            self.sizes
+                .iter()
+                .map(|it| it.map_or("*".into(), |it| it.to_string()))
+                .collect::<Vec<_>>()
+        };
+        c10_core::ensure!(
+            fits && dtype == self.dtype,
+            Shape,
+            "it is {dtype} {sizes:?}, and was exported as {} [{}]",
+            self.dtype,
+            wanted().join(", ")
+        );
+        Ok(())
+    }
 }
 
 impl Datum {
@@ -166,7 +191,8 @@ impl Node {
         arguments: Vec<Argument>,
         outputs: Vec<Slot>,
     ) -> Self {
-        Self { name: name.to_owned(), operation, arguments, outputs, frees: Vec::new() }
+        let (frees, expected) = Default::default();
+        Self { name: name.to_owned(), operation, arguments, outputs, frees, expected }
     }
 
     pub fn items(&self) -> impl Iterator<Item = &Item> {

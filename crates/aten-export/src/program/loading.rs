@@ -90,10 +90,16 @@ impl LoadOptions {
         let model = archive.model()?;
         let missing = description::operators(&model).into_iter().filter(|it| it.is_missing);
         let missing: Vec<_> = missing.map(|it| Shown(&it.name).to_string()).collect();
+        let advice = match missing.iter().any(|it| it.contains("auto_functionalized")) {
+            true => {
+                "; a custom operator that writes its arguments needs an export without `run_decompositions`"
+            }
+            false => "",
+        };
         ensure!(
             missing.is_empty(),
             Unsupported,
-            "it needs operators that we lack: {}",
+            "it needs operators that we lack: {}{advice}",
             missing.join(", ")
         );
 
@@ -113,8 +119,13 @@ impl LoadOptions {
             rewrites::simplify(&mut graph, &metas);
         }
         let aliases = Aliases::new(&graph, metas.len(), &ties);
-        let is_shared = |&slot: &Slot| aliases.is_written(slot) || aliases.is_returned(slot);
-        let is_replayable = self.rewrites && !given.iter().any(is_shared);
+        let places = |has: fn(&Aliases, Slot) -> bool| {
+            (0..given.len()).filter(|&it| has(&aliases, given[it])).collect::<Vec<_>>()
+        };
+        let (strided_inputs, written_inputs) =
+            (places(Aliases::needs_strides), places(Aliases::is_written));
+        let is_replayable =
+            self.rewrites && strided_inputs.is_empty() && places(Aliases::is_returned).is_empty();
         let (buffers, weights): (Vec<_>, Vec<_>) =
             stored.into_iter().partition(|it| aliases.is_written(it.0));
         fixed.extend(weights.into_iter().map(|(slot, tensor)| (slot, Datum::Tensor(tensor))));
@@ -142,6 +153,8 @@ impl LoadOptions {
             buffers,
             constants,
             device: self.device,
+            strided_inputs,
+            written_inputs,
             is_replayable,
             #[cfg(feature = "cuda")]
             replay: Default::default(),

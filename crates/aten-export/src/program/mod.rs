@@ -35,7 +35,10 @@ pub struct Program {
     /// The ids of the storages of the other stored tensors.
     constants: HashSet<usize>,
     device: Device,
-    /// Whether a CUDA graph may stand for a run: it neither writes nor returns an input's memory.
+    /// The inputs whose place in their storage matters, and those of them that it writes.
+    strided_inputs: Vec<usize>,
+    written_inputs: Vec<usize>,
+    /// Whether a CUDA graph may stand for a run, which then sees copies of the inputs.
     #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
     is_replayable: bool,
     /// A program with buffers has one in each state instead.
@@ -171,20 +174,40 @@ impl Program {
         self.interpret(inputs, state, profile)
     }
 
+    /// Brings the inputs to the device. It gives each that will be written there, with its copy.
+    fn move_inputs(&self, inputs: &mut [Datum]) -> Result<Vec<[Tensor; 2]>> {
+        let is_away = |it: &&Tensor| it.device() != self.device && !self.device.is_meta();
+        let away = self
+            .strided_inputs
+            .iter()
+            .filter_map(|&it| Some((it, inputs[it].tensor().ok().filter(is_away)?.clone())));
+        let (places, given): (Vec<_>, Vec<_>) = away.unzip();
+        let mut written = Vec::new();
+        for ((place, copy), given) in
+            places.into_iter().zip(weights::copies(&given, Some(self.device))?).zip(given)
+        {
+            inputs[place] = Datum::Tensor(copy.clone());
+            written.extend(self.written_inputs.binary_search(&place).ok().map(|_| [given, copy]));
+        }
+        for input in inputs {
+            if let Datum::Tensor(tensor) = input {
+                *tensor = tensor.to_device(self.device)?;
+            }
+        }
+        Ok(written)
+    }
+
     fn interpret(
         &self,
         mut inputs: Vec<Datum>,
         state: &State,
         profile: Option<&mut Profile>,
     ) -> Result<Vec<Tensor>> {
-        for input in &mut inputs {
-            if let Datum::Tensor(tensor) = input {
-                *tensor = tensor.to_device(self.device)?;
-            }
-        }
+        let moved = self.move_inputs(&mut inputs)?;
         inputs.extend(state.buffers.iter().cloned().map(Datum::Tensor));
         let results = Frame::new(self.slots, profile.map(|it| Stopwatch::new(it, self.device)))
             .run(&self.graph, inputs)?;
+        moved.iter().try_for_each(|[given, copy]| given.copy_(copy))?;
         let is_ours = |it: &Tensor| {
             it.storage().is_ok_and(|it| self.constants.contains(&it.id()))
                 || state.buffers.iter().any(|own| own.is_alias_of(it))

@@ -58,5 +58,12 @@ fn mistakes_are_named() -> Result<()> {
     let no_result = register("a::none() -> Tensor", |_| Ok(Vec::new()))?;
     assert!(no_result.call(Vec::new()).unwrap_err().to_string().contains("gave 0 tensors"));
     assert!(refusal("a::none() -> Tensor").contains("already"));
+
+    register("a::flat(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor", |it| {
+        Ok(vec![it.get::<&Tensor>("input")?.ravel()?])
+    })?;
+    let program = edited("tied", &[("aten.linear.default", "a.flat.default")])?;
+    let message = program.run(recorded("tied").0).unwrap_err().to_string();
+    assert!(message.contains("result 0 of a::flat: it is float32 ["), "{message}");
     Ok(())
 }

@@ -11,6 +11,7 @@ use crate::execute::Input;
 mod sealed {
     pub trait Operand {}
     pub trait Dims {}
+    pub trait Ints {}
 }
 
 /// A tensor, a reference to one, or a number. This trait is sealed.
@@ -71,6 +72,38 @@ dims! {
     [] Vec<i64>, dims => Some(dims);
     [] Option<&[i64]>, dims => *dims;
     [] RangeFull, _ => None;
+}
+
+/// A list of integers, or one alone. This trait is sealed.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no `i64` and no list of them",
+    note = "write a list as `[1, 2]`, or as `sizes![a, b]` for other integer types"
+)]
+pub trait Ints: sealed::Ints {
+    #[doc(hidden)]
+    fn as_ints(&self) -> &[i64];
+}
+
+macro_rules! ints {
+    ($([$($generics:tt)*] $type:ty, $x:ident => $list:expr;)+) => {$(
+        impl<$($generics)*> sealed::Ints for $type {}
+
+        impl<$($generics)*> Ints for $type {
+            fn as_ints(&self) -> &[i64] {
+                let $x = self;
+                $list
+            }
+        }
+    )+};
+}
+
+ints! {
+    [] i64, one => std::slice::from_ref(one);
+    [] [i64], list => list;
+    [const N: usize] [i64; N], list => list;
+    [] Vec<i64>, list => list;
+    [] aten_geometry::Sizes, list => list;
+    [T: Ints + ?Sized] &T, list => T::as_ints(list);
 }
 
 /// Whether neither kernels nor Rust functions have this parameter of a schema.

@@ -11,7 +11,7 @@ mod table;
 use std::collections::HashMap;
 
 pub(crate) use arguments::Arguments;
-pub use arguments::{Dims, FromValue, Operand};
+pub use arguments::{Dims, FromValue, Ints, Operand};
 use c10_core::dispatch::{Returned, Value};
 use c10_core::{Result, bail};
 pub use choices::{BagMode, GridMode, GridPadding, Reduction};
@@ -34,6 +34,9 @@ pub(crate) struct Declaration {
     /// Whether its kernel only chooses a function, and calls no operator.
     is_pointwise: bool,
     kernel: Kernel,
+    /// As the row spells them.
+    #[cfg(test)]
+    parameters: &'static str,
     overloads: OnceBox<Vec<Overload>>,
     /// For one tensor, and for two.
     shortcuts: [OnceBox<Option<shortcut::Shortcut>>; 2],
@@ -54,14 +57,24 @@ impl Declaration {
     pub const fn new(
         names: &'static str,
         function: &'static [&'static str],
-        returns: &'static str,
+        [_parameters, returns]: [&'static str; 2],
         kernel: Kernel,
     ) -> Self {
         let is_elementwise = matches!(returns.as_bytes(), b"Pointwise" | b"Elementwise");
         let is_pointwise = matches!(returns.as_bytes(), b"Pointwise");
         let overloads = OnceBox::new();
         let shortcuts = [OnceBox::new(), OnceBox::new()];
-        Self { names, function, is_elementwise, is_pointwise, kernel, overloads, shortcuts }
+        Self {
+            names,
+            function,
+            is_elementwise,
+            is_pointwise,
+            kernel,
+            #[cfg(test)]
+            parameters: _parameters,
+            overloads,
+            shortcuts,
+        }
     }
 
     pub fn overloads(&'static self) -> &'static [Overload] {
@@ -70,6 +83,22 @@ impl Declaration {
             let lines = blocks.flat_map(|block| block.lines());
             Box::new(lines.map(|line| Overload::new(self, line)).collect())
         })
+    }
+
+    /// The parameters without a default that its shortest Rust function gives no argument for.
+    #[cfg(test)]
+    pub fn left_out(&'static self) -> Vec<(&'static str, &'static str)> {
+        let given = self.parameters.split(';').next().unwrap_or("").matches(':').count();
+        let left_out = |overload: &'static Overload| {
+            let parameters = overload.schema().parameters().iter();
+            let later = parameters.filter(|it| !arguments::is_passed_over(it)).skip(given);
+            later.filter(|it| it.default().is_none()).map(|it| (overload.name(), it.name()))
+        };
+        let called = self
+            .overloads()
+            .iter()
+            .filter(|it| matches!(it.form(), Form::Functional | Form::InPlace));
+        called.filter(|_| !self.function.is_empty()).flat_map(left_out).collect()
     }
 
     /// Calls the first overload of `form` that has tensors just where `given` has them.

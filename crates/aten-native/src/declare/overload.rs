@@ -61,7 +61,7 @@ impl Overload {
 
     pub(crate) fn of_user(schema: Schema, text: &'static str, kernel: OwnKernel) -> Self {
         static NONE: Declaration =
-            Declaration::new("", &[], "", |_| bail!(Unsupported, "it has no kernel"));
+            Declaration::new("", &[], ["", ""], |_| bail!(Unsupported, "it has no kernel"));
         let (name, form, parsed, operator) =
             (schema.name(), Form::Functional, OnceBox::new(), OnceBox::new());
         _ = parsed.set(Box::new(schema));

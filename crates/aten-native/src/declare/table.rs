@@ -38,7 +38,7 @@ macro_rules! operators {
             $crate::declare::Declaration::new(
                 $names,
                 &[$(stringify!($place), stringify!($name))?],
-                stringify!($returns),
+                [stringify!($($parameters)*), stringify!($returns)],
                 $crate::declare::operators!(@kernel ($($parameters)*) $returns $body),
             )
         ),+];
@@ -82,7 +82,7 @@ macro_rules! public {
         pastey::paste! {
             $crate::declare::function!(
                 method [<$name with_>]
-                [concat!("`", stringify!($name), "` with its optional arguments, which are PyTorch's.")]
+                [concat!("`", stringify!($name), "` with the arguments that it leaves at PyTorch's defaults.")]
                 $names ($($required)* $($optional)+) Written
             );
         }
@@ -91,7 +91,7 @@ macro_rules! public {
         pastey::paste! {
             $crate::declare::function!(
                 $place [<$name _with>]
-                [concat!("`", stringify!($name), "` with its optional arguments, which are PyTorch's.")]
+                [concat!("`", stringify!($name), "` with the arguments that it leaves at PyTorch's defaults.")]
                 $names ($($required)* $($optional)+) $returns
             );
         }
@@ -181,8 +181,8 @@ macro_rules! kind {
     (Dims, in_public) => { impl $crate::Dims };
     (Dims, boxed $x:ident) => { $x.list().map_or($crate::dispatch::Value::None, $crate::dispatch::Value::Ints) };
     (Ints, in_kernel $a:lifetime) => { &$a [i64] };
-    (Ints, in_public) => { impl AsRef<[i64]> };
-    (Ints, boxed $x:ident) => { $crate::dispatch::Value::Ints($x.as_ref()) };
+    (Ints, in_public) => { impl $crate::Ints };
+    (Ints, boxed $x:ident) => { $crate::dispatch::Value::Ints($x.as_ints()) };
     (Option Ints, in_public) => { Option<&[i64]> };
     (Sizes, in_kernel $a:lifetime) => { Vec<$crate::SymInt> };
     (Sizes, $($rest:tt)+) => { $crate::declare::kind!(Ints, $($rest)+) };

@@ -1,11 +1,11 @@
 //! Functions of one number.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use aten_cpu::Function::*;
 use c10_core::{Result, ScalarType, ensure};
 
-use super::common::{binary, check_float, is_exact, unary};
+use super::common::{binary, check_float, floating, is_exact, unary, wide};
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::Pointwise;
@@ -90,6 +90,10 @@ operators! {
     "erf special_erf" updating erf(x: Tensor) -> Pointwise { unary(Erf, x)?.floating() }
     /// `1 - erf(x)`.
     "erfc special_erfc" updating erfc(x: Tensor) -> Pointwise { unary(Erfc, x)?.floating() }
+    /// The probability that a standard normal value is smaller.
+    "special_ndtr" method ndtr(x: Tensor) -> Elementwise {
+        wide(x)?.mul(-FRAC_1_SQRT_2)?.erfc()?.mul(0.5)?.to_dtype(floating(x.dtype()))
+    }
     /// The inverse of `erf`.
     "erfinv special_erfinv" updating erfinv(x: Tensor) -> Pointwise { unary(Erfinv, x)?.floating() }
     /// The logarithm of the gamma function's magnitude.

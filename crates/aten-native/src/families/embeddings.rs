@@ -9,13 +9,10 @@ use crate::{Tensor, ops};
 operators! {
     //! # Embeddings
 
-    /// The row of `weight` for each of `ids`.
     "embedding" functional embedding(weight: Tensor, ids: Tensor) -> Tensor {
         let [_, width] = sizes_of(weight, "the weight")?;
         weight.index_select(0, &ids.ravel()?)?.view([ids.sizes()?, &[width]].concat())
     }
-    /// Joins the rows of each bag of `ids`, which starts at its offset. After that result come each
-    /// id's bag, and each bag's size, twice.
     "embedding_bag.padding_idx embedding_bag" functional embedding_bag(
         weight: Tensor, ids: Tensor, offsets: Tensor, _scale_grad_by_freq: bool, mode: BagMode,
         _sparse: bool, id_weights: Option<Tensor>, include_last_offset: bool,

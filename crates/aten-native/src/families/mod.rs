@@ -61,3 +61,10 @@ pub(crate) static FAMILIES: &[&[Declaration]] = &[
     &statistics::DECLARATIONS,
     &views::DECLARATIONS,
 ];
+
+#[test]
+fn each_rust_function_gives_all_arguments_that_its_schemas_need() {
+    let left_out: Vec<_> =
+        FAMILIES.iter().copied().flatten().flat_map(Declaration::left_out).collect();
+    assert_eq!(left_out, []);
+}

@@ -77,11 +77,9 @@ operators! {
         let (result, moments) = by_groups(x, groups, [weight, bias], eps)?;
         with_moments(result, moments, &[x.size(0)?, groups], weight)
     }
-    /// Normalises each channel by `mean` and `var`. In `training` it uses the batch's own, and
-    /// moves those two toward them.
     "batch_norm" functional batch_norm(
         x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>,
-        var: Option<Tensor>, training: bool, momentum: f64, eps: f64
+        var: Option<Tensor>, training: bool, momentum: f64, eps: f64, _cudnn_enabled: bool
     ) -> Tensor {
         if x.numel()? == 0 {
             return x.deep_clone();
@@ -120,13 +118,12 @@ operators! {
         )?;
         Ok(vec![a, b, c, mean, var])
     }
-    /// Normalises each channel of each image, or without `use_input_stats` is `batch_norm`.
     "instance_norm" functional instance_norm(
         x: Tensor, weight: Option<Tensor>, bias: Option<Tensor>, mean: Option<Tensor>,
-        var: Option<Tensor>, use_input_stats: bool, momentum: f64, eps: f64
+        var: Option<Tensor>, use_input_stats: bool, momentum: f64, eps: f64, _cudnn_enabled: bool
     ) -> Tensor {
         if !use_input_stats {
-            return batch_norm(x, weight, bias, mean, var, false, momentum, eps);
+            return batch_norm(x, weight, bias, mean, var, false, momentum, eps, false);
         }
         let (result, [own_mean, _]) = by_groups(x, x.size(1)?, [weight, bias], eps)?;
         if mean.is_some() || var.is_some() {

@@ -15,7 +15,7 @@ use crate::execute::{compute, dense, on_gpu, with_lane};
 operators! {
     //! # Pooling
 
-    /// The largest in each window of the last dimension. An empty `stride` is the kernel's size.
+    /// The largest in each window of the last dimension. The windows lie side by side.
     "max_pool1d" functional max_pool1d(
         x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
     ) -> Tensor {
@@ -47,8 +47,7 @@ operators! {
     "adaptive_max_pool1d" functional adaptive_max_pool1d(x: Tensor, sizes: Ints) -> Two {
         adaptive_largest(x, &each(sizes, 1, "output_size")?)
     }
-    /// The largest in each window of the last two dimensions. An empty `stride` is the kernel's
-    /// size.
+    /// The largest in each window of the last two dimensions. The windows lie side by side.
     "max_pool2d" functional max_pool2d(
         x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
     ) -> Tensor {
@@ -81,8 +80,7 @@ operators! {
     "adaptive_max_pool2d" functional adaptive_max_pool2d(x: Tensor, sizes: Ints) -> Two {
         adaptive_largest(x, &each(sizes, 2, "output_size")?)
     }
-    /// The largest in each window of the last three dimensions. An empty `stride` is the kernel's
-    /// size.
+    /// The largest in each window of the last three dimensions. The windows lie side by side.
     "max_pool3d" functional max_pool3d(
         x: Tensor, kernel: Ints; stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool
     ) -> Tensor {

@@ -116,22 +116,24 @@ fn by_either(
     factors: Option<&[f64]>,
     align_corners: bool,
 ) -> Result<Tensor> {
+    let each: Vec<_> = factors.unwrap_or_default().iter().copied().map(Some).collect();
+    resize(x, filter, &new_sizes(x, sizes, factors)?, &each, align_corners)
+}
+
+pub(crate) fn new_sizes(
+    x: &Tensor,
+    sizes: Option<&[i64]>,
+    factors: Option<&[f64]>,
+) -> Result<Vec<i64>> {
     match (sizes, factors) {
-        (Some(sizes), None) => resize(x, filter, sizes, &[], align_corners),
+        (Some(sizes), None) => Ok(sizes.to_vec()),
         (None, Some(factors)) => {
             check_rank(x, factors.len() + 2, factors.len() + 2)?;
-            let sizes: Vec<_> = x.sizes()?[2..]
+            Ok(x.sizes()?[2..]
                 .iter()
                 .zip(factors)
                 .map(|(&size, it)| (size as f64 * it) as i64)
-                .collect();
-            resize(
-                x,
-                filter,
-                &sizes,
-                &factors.iter().copied().map(Some).collect::<Vec<_>>(),
-                align_corners,
-            )
+                .collect())
         }
         _ => bail!(InvalidArgument, "it needs either sizes or factors"),
     }

@@ -33,7 +33,8 @@ impl Tensor {
     }
 
     /// Like [`to_padded`](Self::to_padded), with a side, and with `sizes` that may enlarge any
-    /// dimension. A size of -1 is as long as the longest. Extra entries of dimension 0 always come last.
+    /// dimension. A size of -1 is as long as the longest. Extra entries of dimension 0 always come
+    /// last.
     ///
     /// # Errors
     /// As [`to_padded`](Self::to_padded); or `sizes` do not hold every component.
@@ -44,11 +45,25 @@ impl Tensor {
         sizes: Option<&[i64]>,
     ) -> Result<Self> {
         let name = "to_padded_with";
-        let tensor = self.as_nested(name)?;
+        let (tensor, sizes) = (self.as_nested(name)?, self.with_longest(sizes)?);
         Self::wrap_as(
             name,
-            ops::TO_PADDED.call((tensor, padding.into(), side == PadSide::Left, sizes)),
+            ops::TO_PADDED.call((tensor, padding.into(), side == PadSide::Left, sizes.as_deref())),
         )
+    }
+
+    /// `sizes` without any -1, which the operators refuse as PyTorch's do.
+    fn with_longest(&self, sizes: Option<&[i64]>) -> Result<Option<Vec<i64>>> {
+        let mut sizes = sizes.map(<[i64]>::to_vec);
+        if let Some(sizes) = sizes.as_mut().filter(|it| it.contains(&-1)) {
+            let longest = self.nested_layout()?.padded_sizes();
+            sizes
+                .iter_mut()
+                .zip(longest.iter())
+                .filter(|it| *it.0 == -1)
+                .for_each(|it| *it.0 = *it.1);
+        }
+        Ok(sizes)
     }
 
     /// [`to_padded_with`](Self::to_padded_with), and its [`padding_mask`](Self::padding_mask) over
@@ -89,8 +104,9 @@ impl Tensor {
     /// The tensor is not nested, or `sizes` do not hold every component.
     #[doc(alias = "attention_mask")]
     pub fn padding_mask(&self, side: PadSide, sizes: Option<&[i64]>) -> Result<Self> {
-        let tensor = self.as_nested(ops::PADDING_MASK.name())?;
-        Self::wrap(ops::PADDING_MASK.call((tensor, side == PadSide::Left, sizes)))
+        let (tensor, sizes) =
+            (self.as_nested(ops::PADDING_MASK.name())?, self.with_longest(sizes)?);
+        Self::wrap(ops::PADDING_MASK.call((tensor, side == PadSide::Left, sizes.as_deref())))
     }
 
     /// A packed copy of `padded` without its padding, which is on `side`. The components get the

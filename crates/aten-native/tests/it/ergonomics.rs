@@ -62,3 +62,34 @@ fn a_padded_size_of_minus_one_is_the_longest() -> Result<()> {
     assert!(batch.to_padded_with(0, PadSide::Left, Some(&[-2, -1, -1])).is_err());
     Ok(())
 }
+
+#[test]
+fn functions_take_their_arguments_as_torch_nn_functional_does() -> aten_native::Result<()> {
+    use aten_native::functional::{self as F, BagMode};
+    let list = |values: &[f32]| Tensor::from_slice(values, [values.len() as i64]);
+    let x = list(&[1., 3., 10., 30.])?.view([1, 2, 2])?;
+    let [mean, var, weight, bias] =
+        [[1., 20.], [4., 100.], [3., 5.], [7., 11.]].map(|it| list(&it).unwrap());
+    let is_near = |found: Tensor, wanted: &[f32]| {
+        found.ravel()?.allclose_with(&list(wanted)?, 1e-4, 1e-4, false)
+    };
+    assert!(is_near(
+        F::batch_norm(&x, &mean, &var, Some(&weight), Some(&bias))?,
+        &[7., 10., 6., 16.]
+    )?);
+    assert!(is_near(F::instance_norm(&x)?, &[-1., 1., -1., 1.])?);
+    assert!(is_near(F::interpolate(&x, 1, "area")?, &[2., 20.])?);
+    assert!(is_near(
+        F::interpolate_with(&x, None, Some(&[1.5]), "linear", true, false)?,
+        &[1., 2., 3., 10., 20., 30.]
+    )?);
+    assert!(F::interpolate(&x, 3, "bilinear").unwrap_err().to_string().contains("rank 3"));
+    assert!(is_near(F::max_pool1d(&x, 2)?, &[3., 30.])?);
+    let (ids, offsets) =
+        (Tensor::from_vec(vec![1i64, 0, 1], [3])?, Tensor::from_vec(vec![0i64, 1], [2])?);
+    assert!(is_near(
+        F::embedding_bag(&ids, &x.i(0)?, &offsets, BagMode::Sum)?,
+        &[10., 30., 11., 33.]
+    )?);
+    Ok(())
+}

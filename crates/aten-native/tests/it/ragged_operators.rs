@@ -30,7 +30,7 @@ const OPERATORS: &[(&str, Operator)] = &[
     ("in place", |x, _| x.deep_clone().and_then(|it| it.mul_(ramp(&[4])).map(|()| it))),
     ("transposed", |x, ragged| x.transpose(ragged, -1)?.tanh()),
     ("linear", |x, _| F::linear(x, &ramp(&[3, 4]), Some(&ramp(&[3])))),
-    ("embedding", |x, _| F::embedding(&ramp(&[2, 3]), &x.gt(0)?.to_dtype(ScalarType::Long)?)),
+    ("embedding", |x, _| F::embedding(&x.gt(0)?.to_dtype(ScalarType::Long)?, &ramp(&[2, 3]))),
     ("layer_norm", |x, _| F::layer_norm(x, [4], Some(&ramp(&[4])), None)),
     ("rms_norm", |x, _| F::rms_norm(x, [4], None)),
     ("softmax of rows", |x, _| x.softmax(-1)),

@@ -130,8 +130,7 @@ def report(
         f"{Path(args.model).name} on {len(lengths)} texts of {min(lengths)} to "
         f"{max(lengths)} tokens, in batches of {args.batch}, on {args.threads} threads: "
         f"{machine()}, transformers {transformers.__version__}.",
-        "The median of "
-        f"{args.rounds} rounds. No value differs by more than {difference:.1e}.",
+        f"The median of {args.rounds} rounds. No value differs by more than {difference:.1e}.",
         "",
         "| Contestant | Token slots | Time | `embed` is faster by | Target |",
         "|---|---:|---:|---:|---|",

@@ -62,7 +62,9 @@ def without_paths(path: Path) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in members.items():
             if name.endswith("models/model.json"):
-                tree = json.loads(data, object_hook=lambda it: it | {"metadata": {}} if "metadata" in it else it)
+                tree = json.loads(
+                    data, object_hook=lambda it: it | {"metadata": {}} if "metadata" in it else it
+                )
                 data = json.dumps(tree).encode()
             archive.writestr(name, data)
 

@@ -75,7 +75,7 @@ impl Llama {
     /// The logits after `tokens`, which are the whole prompt or else one token. `cache` is
     /// `[layers, 2, heads, positions, width]`, and gets their keys and values from `start` on.
     fn forward(&self, tokens: &[i64], start: i64, cache: &Tensor) -> Result<Tensor> {
-        let mut x = F::embedding(&self.words, &Tensor::from_slice(tokens, sizes![tokens.len()])?)?;
+        let mut x = F::embedding(&Tensor::from_slice(tokens, sizes![tokens.len()])?, &self.words)?;
         let (end, width, eps) = (start + x.size(0)?, cache.size(-1)?, self.config.rms_norm_eps);
         let rotation = Rotation::new(&self.frequencies, start..end, x.dtype())?;
         let by_head = |x: Tensor| x.unflatten(1, [-1, width])?.transpose(0, 1);

@@ -37,7 +37,9 @@ impl Sampling {
         let (logits, all) = (logits.to_dtype(ScalarType::Float)?, logits.size(0)?);
         let (best, tokens) =
             logits.topk(if self.top_k == 0 { all } else { all.min(self.top_k.into()) })?;
-        let chances = ((&best - best.i(0)?)? / self.temperature)?.softmax(0)?;
+        // A smaller temperature would be zero as an `f32`.
+        let temperature = self.temperature.max(f32::MIN_POSITIVE.into());
+        let chances = ((&best - best.i(0)?)? / temperature)?.softmax(0)?;
         let is_beyond = (chances.cumsum(0)? - &chances)?.ge(self.top_p)?;
         // Drawn over the whole vocabulary, a seed gives the tokens that it gives in transformers.
         let chances =

@@ -32,7 +32,9 @@ class Samples:
         torch.manual_seed(0)
         sizes = torch.randint(least, most + 1, (count, 2)).tolist()
         self.images = [torch.randint(256, (*it, 3), dtype=torch.uint8) for it in sizes]
-        self.tokens = [torch.randint(1, 30000, (it,)) for it in torch.randint(60, (count,)).tolist()]
+        self.tokens = [
+            torch.randint(1, 30000, (it,)) for it in torch.randint(60, (count,)).tolist()
+        ]
 
     def save(self, path: Path) -> None:
         parts = {}
@@ -53,7 +55,9 @@ class Samples:
 
         image = self.images[sample][None].permute(0, 3, 1, 2)
         crop = image[:, :, most_of(image.size(2)), most_of(image.size(3))]
-        image = torch.nn.functional.interpolate(crop, out.shape[2:], mode="bilinear", antialias=True)
+        image = torch.nn.functional.interpolate(
+            crop, out.shape[2:], mode="bilinear", antialias=True
+        )
         out.copy_(image.flip(3) if draw(0, 2) else image).div_(255).sub_(MEAN).div_(DEVIATION)
 
     def batch(self, samples: range, side: int, each: Map) -> Named:
@@ -70,7 +74,9 @@ class Samples:
 
 
 def flat(batches: Iterator[Named]) -> Named:
-    return {f"{n}.{key}": it.contiguous() for n, one in enumerate(batches) for key, it in one.items()}
+    return {
+        f"{n}.{key}": it.contiguous() for n, one in enumerate(batches) for key, it in one.items()
+    }
 
 
 def main() -> int:
@@ -109,7 +115,9 @@ def main() -> int:
         rounds = [[run() for run in contestants.values()] for _ in range(args.rounds)]
         subprocess.run([*command, f"--out={out}"], capture_output=True, check=True)
         found, wanted = load_file(out), flat(samples.batches(args.batch, args.side))
-        is_equal = found.keys() == wanted.keys() and all(found[it].equal(wanted[it]) for it in found)
+        is_equal = found.keys() == wanted.keys() and all(
+            found[it].equal(wanted[it]) for it in found
+        )
     speeds = [statistics.median(it) for it in zip(*rounds, strict=True)]
     lines = [
         f"{args.count} images with sides of 200 to 640, to batches of {args.batch} × {args.side}², "

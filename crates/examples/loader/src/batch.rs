@@ -50,7 +50,8 @@ impl Loader {
         // A sample has draws of its own, so that the result does not depend on the workers.
         let _draws = Generator::new(self.seed.wrapping_add_signed(sample)).enter();
         let crop = image.i((.., .., most_of(height)?, most_of(width)?))?;
-        let resized = F::upsample_linear_aa(&crop, Some(&[self.side; 2]), false, None)?;
+        let resized =
+            F::interpolate_with(&crop, Some(&[self.side]), None, "bilinear", false, true)?;
         let image = if draw(0..2)? == 1 { resized.flip([3])? } else { resized };
         out.copy_(&image)?;
         out.div_(255)?;

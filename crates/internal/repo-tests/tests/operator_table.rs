@@ -94,7 +94,10 @@ fn table() -> String {
         let row = bases.into_iter().flatten().find_map(|it| names.get(it).copied()).unwrap_or(name);
         let by_hand = Some(format!("Tensor::{name}"))
             .filter(|it| functions.contains(it) && !["clone", "copy"].contains(&name));
-        rows.entry(row).or_default().extend(overload.rust_name().or(by_hand));
+        let public = |it: String| {
+            if it.contains("::upsample_") { "functional::interpolate".into() } else { it }
+        };
+        rows.entry(row).or_default().extend(overload.rust_name().map(public).or(by_hand));
     }
     let row = |(name, own): (&str, BTreeSet<String>)| {
         let stand_in =

@@ -14,17 +14,6 @@ fn side(is_left: bool) -> PadSide {
     if is_left { PadSide::Left } else { PadSide::Right }
 }
 
-/// The layout for `sizes`, with the `smallest` that will do in the place of each -1.
-fn frame(sizes: Option<&[i64]>, smallest: &[i64]) -> Result<Strided> {
-    let mut sizes = sizes.unwrap_or(smallest).to_vec();
-    sizes
-        .iter_mut()
-        .zip(smallest)
-        .filter(|it| *it.0 == -1)
-        .for_each(|(size, least)| *size = *least);
-    Strided::contiguous(&sizes)
-}
-
 pub(crate) fn to_padded(
     tensor: &TensorImpl,
     padding: Scalar,
@@ -33,7 +22,8 @@ pub(crate) fn to_padded(
 ) -> Result<TensorImpl> {
     let tensor = resolved(tensor)?;
     let (from, layout) = (operand(&tensor)?, layout_of(&tensor)?);
-    let padded = frame(sizes, &layout.padded_sizes())?;
+    let padded =
+        sizes.map_or_else(|| Strided::contiguous(&layout.padded_sizes()), Strided::contiguous)?;
     let (plan, value) =
         (plan::pad(&padded, layout, side(is_left))?, scalars::exact_element(padding, from.dtype)?);
     let engine = engine::on(from.device());
@@ -69,10 +59,7 @@ pub(crate) fn mask(
 ) -> Result<TensorImpl> {
     let (layout, device) = (layout_of(tensor)?, device_of(tensor)?);
     let smallest = layout.padded_sizes();
-    let marks = match sizes {
-        Some(_) => frame(sizes, &smallest)?,
-        None => frame(None, &smallest[..smallest.len().min(2)])?,
-    };
+    let marks = Strided::contiguous(sizes.unwrap_or(&smallest[..smallest.len().min(2)]))?;
     let plan = plan::mask(&marks, layout, side(is_left))?;
     let truth = factories::full(&[], true.into(), ScalarType::Bool, device)?;
     let (engine, from) = (engine::on(device), access::operand(&truth)?);

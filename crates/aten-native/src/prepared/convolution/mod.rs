@@ -174,7 +174,7 @@ impl PackedConvolution {
         ensure!(
             Some(channels) == groups.checked_mul(inputs),
             Shape,
-            "the input has {channels} channels, and the weight is for {groups} × {inputs}"
+            "the input has {channels} channels, and the weight is for {inputs} in each of {groups} groups"
         );
         let slides =
             plane.iter().zip(&self.settings).map(|(&size, &it)| Slide::new(size, it, false));

@@ -43,7 +43,7 @@ impl Embeddings {
             "tokenizer.json gave token {largest}, and the model has only {vocabulary} tokens; \
              do they belong together?"
         );
-        let words = F::embedding(&self.words, ids)?.to_dtype(ScalarType::Float)?;
+        let words = F::embedding(ids, &self.words)?.to_dtype(ScalarType::Float)?;
         let positions = ids.nested_layout()?.lengths().map(|length| self.positions.i(..length));
         let positions = Tensor::nested(&positions.collect::<Result<Vec<_>, _>>()?)?;
         self.norm.apply(&((words + &self.segment)? + positions)?)

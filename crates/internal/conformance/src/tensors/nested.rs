@@ -1,6 +1,6 @@
 //! The operators that only nested tensors have.
 
-use aten_native::{NestedLayout, PadSide, Tensor};
+use aten_native::{NestedLayout, PadSide, Tensor, ops};
 
 use super::{Registers, counted, dense};
 use crate::matrices::nested_layout;
@@ -32,7 +32,14 @@ impl Registers {
             "nested_values" => src()?.values()?,
             "nested_to_padded" => {
                 let sizes: Option<Vec<i64>> = step.get("output_size")?;
-                src()?.to_padded_with(step.int("padding")?, PadSide::Right, sizes.as_deref())?
+                let (src, padding, sizes) = (src()?, step.int("padding")?, sizes.as_deref());
+                match sizes.is_some_and(|it| it.contains(&-1)) {
+                    // The method gives -1 a meaning of its own, and the operator has PyTorch's.
+                    true => ops::TO_PADDED
+                        .call((src.as_impl(), padding.into(), false, sizes))?
+                        .try_into()?,
+                    false => src.to_padded_with(padding, PadSide::Right, sizes)?,
+                }
             }
             _ => dense::derive(src()?, step)?,
         })

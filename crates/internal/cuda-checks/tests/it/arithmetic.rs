@@ -139,10 +139,8 @@ fn windows_slide_in_either_format() -> Result<()> {
             })?;
             compare(NUMBERS, &[image], &|x| f::max_pool2d_with(&of(x)?, [3], [2], [1], [1], true))?;
             compare(FLOATS, &[image], &|x| f::avg_pool2d(&of(x)?, [2, 3]))?;
-            compare(&[Float], &[image], &|x| {
-                f::upsample_bicubic(&of(x)?, Some(&[9, 4]), false, None)
-            })?;
-            compare(&[Half], &[image], &|x| f::upsample_nearest(&of(x)?, Some(&[9, 4]), None))?;
+            compare(&[Float], &[image], &|x| f::interpolate(&of(x)?, [9, 4], "bicubic"))?;
+            compare(&[Half], &[image], &|x| f::interpolate(&of(x)?, [9, 4], "nearest"))?;
         }
         Ok(())
     })

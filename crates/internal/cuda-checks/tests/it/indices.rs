@@ -17,7 +17,7 @@ fn list(indices: &[i64]) -> Result<Tensor> {
 /// Each takes a matrix and two indices for its rows.
 const INDEXERS: [fn(&Tensor, &Tensor) -> Result<Tensor>; 8] = [
     |x, index| x.index_select(0, index),
-    |x, index| functional::embedding(x, index),
+    |x, index| functional::embedding(index, x),
     |x, index| x.index(&[Some(index), Some(index)]),
     |x, index| x.gather(0, &index.unsqueeze(1)?),
     |x, index| x.scatter(0, &index.unsqueeze(1)?, 1.5),

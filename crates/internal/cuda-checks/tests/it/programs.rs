@@ -102,6 +102,24 @@ fn a_run_never_waits_and_repeated_sizes_are_one_graph() -> Result<()> {
 }
 
 #[test]
+fn an_input_that_is_written_or_restrided_keeps_its_meaning_from_the_cpu() -> Result<()> {
+    with_driver(|_| {
+        let (program, inputs, _) = load("written-input")?;
+        let on_host = Program::load(folder().join("written-input.pt2"))?;
+        // A view with an offset, so that `as_strided` reaches before it.
+        let views = || {
+            changed(&inputs, |it| {
+                Tensor::stack(&[it.neg()?, it.clone()], 0)?.to_device(Device::CPU)?.i(1)
+            })
+        };
+        let (ours, theirs) = (views()?, views()?);
+        assert_close(&program.run(ours.clone())?, &on_host.run(theirs.clone())?, "written-input")?;
+        assert!(ours[0].1.equal(&theirs[0].1)? && !ours[0].1.equal(&views()?[0].1)?);
+        Ok(())
+    })
+}
+
+#[test]
 fn each_state_has_its_own_graph() -> Result<()> {
     with_driver(|standin| {
         let (program, ones) =
@@ -190,8 +208,11 @@ fn running_out_of_memory_is_an_error_after_which_the_program_works() -> Result<(
             }
         }
         // The graph's memory is given up for a run that needs it.
-        cuda::empty_cache()?;
-        assert_close(&limited(cuda::memory_stats(GPU)?.reserved_bytes)?, &wanted, "encoder")
+        let allocated = || cuda::memory_stats(GPU).map(|it| it.allocated_bytes);
+        let with_graph = allocated()?;
+        limited(0).unwrap_err();
+        assert!(allocated()? < with_graph);
+        Ok(())
     })
 }
 

@@ -18,6 +18,13 @@ fn enlarged(input: &mut Input, least: &[i64]) -> Vec<i64> {
     least.iter().take(4).map(slack).chain(least.iter().copied().skip(4)).collect()
 }
 
+/// `sizes`, with the `least` in the place of each -1.
+fn meant(sizes: &[i64], least: &[i64]) -> Vec<i64> {
+    let size =
+        |(dim, &size): (usize, &i64)| least.get(dim).filter(|_| size == -1).map_or(size, |it| *it);
+    sizes.iter().enumerate().map(size).collect()
+}
+
 fn holds(sizes: &[i64], least: &[i64]) -> bool {
     are_valid(sizes) && sizes.len() == least.len() && sizes.iter().zip(least).all(|(a, b)| a >= b)
 }
@@ -69,9 +76,10 @@ pub fn pad(world: &mut World, input: &mut Input) {
             .collect::<Vec<_>>()
     };
     if input.one_in(2) {
-        let is_valid = holds(&sizes, &least) && padding_element(padding, batch.dtype()).is_some();
         let result =
             batch.to_padded_with(padding, side, Some(&sizes[..]).filter(|sizes| *sizes != least));
+        let sizes = meant(&sizes, &least);
+        let is_valid = holds(&sizes, &least) && padding_element(padding, batch.dtype()).is_some();
         let call = ("to_padded", &(batch.as_impl(), padding, side, &sizes) as _);
         if let Some(got) = world.judge(call, result, is_valid, &world.excuses(None, [&batch])) {
             world.keep_new(got, std::slice::from_ref(&sizes), &elements(&sizes, batch.dtype()));
@@ -100,10 +108,11 @@ pub fn mask(world: &mut World, input: &mut Input) {
     let (batch, side) = (batch(world, input), input.side());
     let mut least = batch.nested_layout().unwrap().padded_sizes().to_vec();
     least.truncate(input.pick(&[2, 1, 3]));
-    let sizes = enlarged(input, &least);
-    let call = ("padding_mask", &(batch.as_impl(), side, &sizes) as _);
+    let given = enlarged(input, &least);
+    let (call, sizes) =
+        (("padding_mask", &(batch.as_impl(), side, &given) as _), meant(&given, &least));
     if let Some(got) =
-        world.judge(call, batch.padding_mask(side, Some(&sizes)), holds(&sizes, &least), &[])
+        world.judge(call, batch.padding_mask(side, Some(&given)), holds(&sizes, &least), &[])
     {
         let marks = origins(&Piece::all_of(&batch), &sizes, side);
         world.keep_new(

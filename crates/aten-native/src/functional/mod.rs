@@ -11,11 +11,11 @@
 //!
 //! let image = Tensor::from_vec((0..16).map(|it| it as f32).collect(), [1, 1, 4, 4])?;
 //! let edges = Tensor::from_vec(vec![-1f32, 1.], [1, 1, 1, 2])?;
-//! let features = F::max_pool2d(&F::conv2d(&F::pad(&image, [1, 1])?, &edges, None)?, [2])?;
+//! let features = F::max_pool2d(&F::conv2d(&F::pad(&image, [1, 1])?, &edges, None)?, 2)?;
 //! assert_eq!(features.to_vec::<f32>()?, [4., 1., 12., 1.]);
 //!
-//! let wider = F::upsample_linear(&features, Some(&[1, 3]), true, None)?;
-//! assert_eq!(wider.to_vec::<f32>()?, [4., 2.5, 1.]);
+//! let wider = F::interpolate(&features, [1, 3], "bilinear")?;
+//! assert_eq!(wider.to_vec::<f32>()?, [8., 4.5, 1.]);
 //! let middle = image.new_zeros([1, 1, 1, 2])?;
 //! let sample = F::grid_sample(&image, &middle, GridMode::Bilinear, GridPadding::Zeros, false)?;
 //! assert_eq!(sample.item::<f32>()?, 7.5);
@@ -27,7 +27,7 @@
 //! ```
 //! # use aten_native::{Tensor, functional as F};
 //! let (table, ids) = (Tensor::randn([10, 4])?, Tensor::from_vec(vec![3i64, 1, 4], [3])?);
-//! let hidden = F::layer_norm(&F::embedding(&table, &ids)?, [4], None, None)?;
+//! let hidden = F::layer_norm(&F::embedding(&ids, &table)?, [4], None, None)?;
 //! let mixed = F::gelu(&F::scaled_dot_product_attention(&hidden, &hidden, &hidden)?)?;
 //! let loss = F::cross_entropy(&F::linear(&mixed, &table, None)?, &ids)?;
 //! assert!(loss.item::<f32>()? > 0.);
@@ -47,6 +47,12 @@
 //! # Ok::<(), aten_native::Error>(())
 //! ```
 
+mod adapted;
+
+pub use self::adapted::{
+    batch_norm, batch_norm_with, embedding, embedding_bag, embedding_bag_with, instance_norm,
+    instance_norm_with, interpolate, interpolate_with,
+};
 pub use crate::declare::{BagMode, GridMode, GridPadding, Reduction};
 pub use crate::families::activations::*;
 pub use crate::families::attention::*;
@@ -60,6 +66,5 @@ pub use crate::families::products::*;
 pub use crate::families::random::*;
 pub use crate::families::rearranging::*;
 pub use crate::families::recurrent::*;
-pub use crate::families::resizing::*;
 pub use crate::families::sampling::*;
 pub use crate::families::statistics::*;
