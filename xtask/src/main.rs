@@ -1,6 +1,7 @@
 //! The workspace's chores. Each has a module; `cargo xtask --help` lists them.
 #![forbid(unsafe_code)]
 
+mod arm;
 mod bench;
 mod ci;
 mod exported;
@@ -23,6 +24,12 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Run the tests for 64-bit Arm, under emulation.
+    Arm {
+        /// For the tests, such as a part of their names.
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        filters: Vec<String>,
+    },
     /// Time this library beside libtorch, candle, ndarray, NumPy and memcpy.
     #[command(disable_help_flag = true)]
     Bench {
@@ -60,6 +67,7 @@ fn main() -> Result<()> {
     let shell = Shell::new()?;
     shell.change_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
     match Task::parse() {
+        Task::Arm { filters } => arm::run(&shell, &filters),
         Task::Bench { arguments } => bench::run(&shell, &arguments),
         Task::Ci => ci::run(&shell),
         Task::Exported(options) => exported::run(&shell, &options),

@@ -18,7 +18,7 @@ const ASSEMBLERS: [(&str, &str, &[&str]); 2] = [
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Write nothing, and fail if the committed PTX is stale.
+    /// Write and assemble nothing, and fail if the committed PTX is stale.
     #[arg(long)]
     pub check: bool,
 }
@@ -39,7 +39,9 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
                 ensure!(!options.check, "{} is stale; run `cargo xtask ptx`", name.display());
                 shell.write_file(&path, ptx)?;
             }
-            assemble(shell, &name)?;
+            if !options.check {
+                assemble(shell, &name)?;
+            }
         }
     }
     Ok(())

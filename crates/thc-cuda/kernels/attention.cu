@@ -36,12 +36,15 @@ DEVICE void attend(const Attention& p) {
   const Sequence own = p.table ? load<Sequence>(p.table + u64(entry) * sizeof(Sequence)) : p.dense;
   u32 queries = own.queries, keys = own.keys;
   if (first_query >= queries) return;
-  u64 starts[PARTS];
+  // In registers, these would crowd out the sums.
+  __shared__ u64 starts[PARTS], row_strides[PARTS];
   UNROLLED(part, PARTS) {
     u32 which = part == KEYS ? head / p.key_sharers : part == VALUES ? head / p.value_sharers : head;
     u64 offset = own.offsets[part] + entry * p.strides[part] + which * own.head_strides[part];
-    starts[part] = p.firsts[part] + offset * (part == BIASES ? 4 : sizeof(typename T::Bits));
+    u64 start = p.firsts[part] + offset * (part == BIASES ? 4 : sizeof(typename T::Bits));
+    if (threadIdx.x == 0) starts[part] = start, row_strides[part] = own.row_strides[part];
   }
+  __syncthreads();
   auto four = [](const float* first, float (&values)[4]) {
     float4 all = *reinterpret_cast<const float4*>(first);
     values[0] = all.x, values[1] = all.y, values[2] = all.z, values[3] = all.w;
@@ -65,7 +68,7 @@ DEVICE void attend(const Attention& p) {
           u32 at = (part == QUERIES ? first_query : first_key) + row;
           bool is_there = at < (part == QUERIES ? queries : seen) && first + feature < p.depth;
           staged[(part * CHUNK + feature) * PITCH + row] =
-              is_there ? read<T>(starts[part], at * own.row_strides[part] + first + feature) : 0;
+              is_there ? read<T>(starts[part], at * row_strides[part] + first + feature) : 0;
         }
       }
       __syncthreads();
@@ -84,7 +87,7 @@ DEVICE void attend(const Attention& p) {
       UNROLLED(j, 4) {
         u32 key = first_key + across_tile + j;
         bool is_seen = query < queries && key < keys && !(p.is_causal && key > query);
-        float bias = is_seen && p.firsts[BIASES] ? read<Single>(starts[BIASES], query * own.row_strides[BIASES] + key) : 0;
+        float bias = is_seen && p.firsts[BIASES] ? read<Single>(starts[BIASES], query * row_strides[BIASES] + key) : 0;
         scores[i][j] = is_seen ? scores[i][j] * float(p.scale) + bias : -INFINITE;
         peak = fmax(peak, scores[i][j]);
       }
@@ -107,7 +110,7 @@ DEVICE void attend(const Attention& p) {
 #pragma unroll 4
       for (u32 at = threadIdx.x; at < count * TILE * BANDS; at += THREADS) {
         u32 key = first_key + first + at / (TILE * BANDS), column = first_column + at % (TILE * BANDS);
-        staged[at] = column < p.width ? read<T>(starts[VALUES], key * own.row_strides[VALUES] + column) : 0;
+        staged[at] = column < p.width ? read<T>(starts[VALUES], key * row_strides[VALUES] + column) : 0;
       }
       __syncthreads();
       count = has_queries && first_column + across_tile < p.width ? count : 0;
@@ -127,7 +130,7 @@ DEVICE void attend(const Attention& p) {
     // A query that sees no key gets zeros.
     float sum = across(16, SUM, sums[i]), share = sum == 0 ? 0 : 1 / sum;
     u32 query = first_query + down + i;
-    u64 row = starts[RESULTS] + query * own.row_strides[RESULTS] * sizeof(typename T::Bits);
+    u64 row = starts[RESULTS] + query * row_strides[RESULTS] * sizeof(typename T::Bits);
     UNROLLED(band, BANDS) {
       Four<T> out(0, 0, 0, 0);
       UNROLLED(j, 4) out.at[j] = results[i][band][j] * share;

@@ -67,7 +67,7 @@ def main() -> int:
         "are medians, in tokens a second after the first. The last column is how far the logit of "
         "a token of ours is, at worst, below the best that transformers gives at that place.",
         "",
-        "| Model | dtype | transformers | `generate` | Faster by | Equal answers | Below the best |",
+        "| Model | dtype | transformers | `generate` | Faster by | Equal answers | Below best |",
         "|---|---|---:|---:|---:|---:|---:|",
     ]
     is_right = True

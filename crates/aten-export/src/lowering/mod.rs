@@ -1,86 +1,22 @@
 //! From an archive's JSON to a [`Graph`]: names become slots, and targets operators.
 
-use std::collections::{BTreeMap, HashMap};
+mod autocast;
+mod targets;
+
+use std::collections::HashMap;
 
 use aten_native::dispatch::Value;
 use aten_native::registry::{self, Overload};
-use aten_native::{Complex64, Device, MemoryFormat, Scalar, ScalarType};
+use aten_native::{Complex64, Device, MemoryFormat, Scalar};
 use c10_core::{Result, bail, ensure};
+use targets::{Target, operator_name, subgraphs, target};
+pub(crate) use targets::{count_operators, has_operator};
 
 use crate::archive::schema::{self, Argument as Given, Size, TensorMeta};
 use crate::graph::{Argument, Datum, Graph, Item, Meta, Node, Operation, Slot};
-use crate::sizes::Arithmetic;
 use crate::text::Shown;
 
 const MOST_NESTING: usize = 16;
-
-/// What autocast runs in its narrow dtype.
-const NARROWED: [&str; 10] = [
-    "linear",
-    "matmul",
-    "mm",
-    "bmm",
-    "mv",
-    "einsum",
-    "tensordot",
-    "prelu",
-    "scaled_dot_product_attention",
-    "linalg_vecdot",
-];
-const NARROWED_STARTS: [&str; 6] = ["conv", "addmm", "addmv", "addbmm", "baddbmm", "addr"];
-
-#[derive(Clone, Copy)]
-enum Target {
-    Overload(&'static Overload),
-    Arithmetic(Arithmetic),
-    Cond,
-    While,
-    /// A subgraph that runs with gradients on or off, which is all one here.
-    Wrapper,
-    Autocast,
-}
-
-/// `torch.ops.aten.add.Tensor` as `aten::add.Tensor`.
-pub(crate) fn operator_name(target: &str) -> String {
-    match target.strip_prefix("torch.ops.") {
-        Some(name) => name.trim_end_matches(".default").replacen('.', "::", 1),
-        None => target.to_owned(),
-    }
-}
-
-fn target(name: &str) -> Option<Target> {
-    Some(match name {
-        "higher_order::cond" => Target::Cond,
-        "higher_order::while_loop" => Target::While,
-        "higher_order::wrap_with_set_grad_enabled" => Target::Wrapper,
-        "higher_order::wrap_with_autocast" => Target::Autocast,
-        _ if name.contains("::") => Target::Overload(registry::find(name)?),
-        _ => match name.split_once('.')? {
-            ("_operator" | "math" | "torch" | "builtins", name) => {
-                Target::Arithmetic(Arithmetic::named(name.rsplit('.').next()?)?)
-            }
-            _ => return None,
-        },
-    })
-}
-
-pub(crate) fn has_operator(name: &str) -> bool {
-    target(name).is_some()
-}
-
-/// How many nodes call each operator, in subgraphs too.
-pub(crate) fn count_operators(graph: &schema::Graph, counts: &mut BTreeMap<String, usize>) {
-    for node in &graph.nodes {
-        *counts.entry(operator_name(&node.target)).or_default() += 1;
-        subgraphs(node).for_each(|graph| count_operators(graph, counts));
-    }
-}
-
-fn subgraphs(node: &schema::Node) -> impl Iterator<Item = &schema::Graph> {
-    node.inputs
-        .iter()
-        .filter_map(|it| if let Given::AsGraph { graph } = &it.arg { Some(&**graph) } else { None })
-}
 
 pub(crate) struct Lowering {
     /// For each slot, if it is a tensor's.
@@ -393,36 +329,5 @@ impl Lowering {
             ),
         };
         parameters.iter().map(argument).collect()
-    }
-
-    /// Autocast leaves no nodes for its casts. What it did shows in the dtype of the result.
-    fn cast_operands(&mut self, node: &mut Node, nodes: &mut Vec<Node>) {
-        let is_castable =
-            |dtype| matches!(dtype, ScalarType::Float | ScalarType::Half | ScalarType::BFloat16);
-        let Some(dtype) = node.outputs.first().and_then(|&it| Some(self.metas[it].as_ref()?.dtype))
-        else {
-            return;
-        };
-        let name = node.base_name();
-        let is_narrowed =
-            NARROWED.contains(&name) || NARROWED_STARTS.iter().any(|it| name.starts_with(it));
-        let is_widened =
-            dtype == ScalarType::Float && !name.is_empty() && node.viewed().next().is_none();
-        if !(is_widened || is_narrowed && is_castable(dtype)) {
-            return;
-        }
-        for item in node.arguments.iter_mut().flat_map(Argument::items_mut) {
-            let own = item.slot().and_then(|it| self.metas[it].clone());
-            if let Some(own) = own.filter(|it| it.dtype != dtype && is_castable(it.dtype)) {
-                let slot = self.slot(Some(Meta { dtype, ..own }));
-                let operand = Argument::Item(std::mem::replace(item, Item::Slot(slot)));
-                nodes.push(call(
-                    &node.name,
-                    "aten::_to_copy",
-                    vec![operand, Argument::Dtype(dtype)],
-                    vec![slot],
-                ));
-            }
-        }
     }
 }
