@@ -48,6 +48,7 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
             .args(["--", &format!("-max_total_time={seconds}"), "-timeout=60"])
             .args(tuning.split(' '))
             .args(&options.libfuzzer)
+            .env("ASAN_OPTIONS", crate::sanitize::SANITIZER_OPTIONS)
             .run()?;
     }
     Ok(())

@@ -11,7 +11,7 @@ use crate::python::target_dir;
 const KERNEL_SETS: [&str; 3] = ["default", "avx2", "avx512"];
 const RUST_WITH_SOURCE: [&str; 2] = ["rust=1.95.0", "rust-src=1.95.0"];
 /// Tests ask for absurd amounts of memory, and expect an error rather than a report.
-const SANITIZER_OPTIONS: &str = "allocator_may_return_null=1";
+pub const SANITIZER_OPTIONS: &str = "allocator_may_return_null=1";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Check {

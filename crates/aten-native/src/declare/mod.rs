@@ -98,6 +98,11 @@ impl Declaration {
             .overloads()
             .iter()
             .filter(|it| matches!(it.form(), Form::Functional | Form::InPlace));
+        // ATen's inner names take the same tensors as a row's first, and so are never chosen.
+        let called = called
+            .enumerate()
+            .filter(|it| it.0 == 0 || !it.1.name().starts_with("aten::_"))
+            .map(|it| it.1);
         called.filter(|_| !self.function.is_empty()).flat_map(left_out).collect()
     }
 

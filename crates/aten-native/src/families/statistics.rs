@@ -80,7 +80,7 @@ operators! {
     }
     /// The `p`-norm of the difference between each row and each row of `other`.
     "cdist _cdist_forward" method cdist(x: Tensor, other: Tensor; p: f64) -> Tensor {
-        check_float(x).and(check_least_rank(x, 2)).and(check_least_rank(other, 2))?;
+        [x, other].into_iter().try_for_each(|it| check_float(it).and(check_least_rank(it, 2)))?;
         ensure!(p >= 0.0, InvalidArgument, "`p` is {p}, which is negative");
         ensure!(
             x.size(-1)? == other.size(-1)?,

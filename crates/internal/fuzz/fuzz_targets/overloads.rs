@@ -1,7 +1,4 @@
 //! One call of any overload in the registry, with arguments that are made from its schema.
 #![no_main]
 
-// For the options that it gives the sanitizer.
-use fuzz as _;
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| programs::call(bytes));

@@ -201,7 +201,7 @@ fn running_out_of_memory_is_an_error_after_which_the_program_works() -> Result<(
             cuda::set_memory_limit(GPU, None).and(results)
         };
         // In turn while it interprets, records and replays.
-        for runs in [1, 3, 3] {
+        for runs in [1, 3, 6] {
             assert_eq!(limited(0).unwrap_err().kind(), ErrorKind::OutOfMemory);
             for _ in 0..runs {
                 assert_close(&program.run(inputs.clone())?, &wanted, "encoder")?;
