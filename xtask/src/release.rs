@@ -21,10 +21,50 @@ fn package_flags() -> Vec<&'static str> {
     LIBRARIES.into_iter().flat_map(|name| ["--package", name]).collect()
 }
 
-/// Checks that the API is compatible with that of `revision`.
+/// Checks that the samples in the pages of `revision` still run, and that the API is compatible.
 pub fn semver(shell: &Shell, revision: &str) -> Result<()> {
-    let packages = package_flags();
-    Ok(cmd!(shell, "cargo semver-checks --baseline-rev {revision} {packages...}").run()?)
+    run_old_samples(shell, revision)?;
+    let existed = |name: &&str| {
+        cmd!(shell, "git cat-file -e {revision}:crates/{name}")
+            .quiet()
+            .ignore_stderr()
+            .run()
+            .is_ok()
+    };
+    let packages = LIBRARIES.into_iter().filter(existed).flat_map(|name| ["--package", name]);
+    // Every promise holds whatever the version numbers say.
+    Ok(cmd!(
+        shell,
+        "cargo semver-checks --baseline-rev {revision} --release-type minor {packages...}"
+    )
+    .run()?)
+}
+
+fn run_old_samples(shell: &Shell, revision: &str) -> Result<()> {
+    let (root, scratch) = (std::path::absolute(shell.current_dir())?, shell.create_temp_dir()?);
+    let pages = cmd!(shell, "git ls-tree --name-only {revision} README.md docs/").read()?;
+    let mut source = String::new();
+    for (number, page) in pages.lines().filter(|it| it.ends_with(".md")).enumerate() {
+        shell.write_file(
+            scratch.path().join(page),
+            cmd!(shell, "git show {revision}:{page}").read()?,
+        )?;
+        source += &format!("#[doc = include_str!(\"../{page}\")]\nmod page_{number} {{}}\n");
+    }
+    let mut manifest =
+        "[package]\nname = 'old-samples'\nedition = '2024'\n[dependencies]\n".to_owned();
+    for name in LIBRARIES {
+        let features = if name == "aten-interop" { "'cuda', 'ndarray'" } else { "" };
+        manifest += &format!(
+            "{name} = {{ path = '{}/crates/{name}', features = [{features}] }}\n",
+            root.display()
+        );
+    }
+    shell.write_file(scratch.path().join("Cargo.toml"), manifest)?;
+    shell.write_file(scratch.path().join("src/lib.rs"), source)?;
+    shell.copy_file("Cargo.lock", scratch.path())?;
+    let (build, _inside) = (crate::python::target_dir(shell), shell.push_dir(scratch.path()));
+    Ok(cmd!(shell, "cargo test --doc --target-dir {build}").run()?)
 }
 
 /// Tries every way in which the crates get installed.
@@ -34,7 +74,7 @@ pub fn package(shell: &Shell) -> Result<()> {
     // In a target folder that has been used, cargo would verify against stale siblings.
     let _target = shell.push_env("CARGO_TARGET_DIR", scratch.path().join("target"));
     check_each_feature(shell)?;
-    run_sample_on_packages(shell, scratch.path())?;
+    use_packages(shell, scratch.path())?;
     install_from_git(shell, &root, scratch.path())
 }
 
@@ -55,23 +95,29 @@ fn check_each_feature(shell: &Shell) -> Result<()> {
     Ok(())
 }
 
-fn run_sample_on_packages(shell: &Shell, scratch: &Path) -> Result<()> {
+/// Runs the README's sample, and its main job, on nothing but what the packages hold.
+fn use_packages(shell: &Shell, scratch: &Path) -> Result<()> {
     let packages = package_flags();
     cmd!(shell, "cargo package --allow-dirty {packages...} --package {COMMAND}").run()?;
 
     let version = env!("CARGO_PKG_VERSION");
-    let mut dependencies = format!("aten-native = '{version}'\n[patch.crates-io]\n");
-    for name in LIBRARIES {
-        dependencies += &format!("{name} = {{ path = '../target/package/{name}-{version}' }}\n");
-    }
+    let unpacked = |name: &str| scratch.join(format!("target/package/{name}-{version}"));
+    let patches =
+        LIBRARIES.map(|name| format!("{name} = {{ path = '{}' }}\n", unpacked(name).display()));
+    let patches = format!("[patch.crates-io]\n{}", patches.concat());
     let readme = shell.read_file("README.md")?;
     let sample = readme.split("```rust").nth(1).and_then(|rest| rest.split("```").next());
+    let dependencies = format!("aten-native = '{version}'\n{patches}");
     run_program(
         shell,
         &scratch.join("sample"),
         &dependencies,
         sample.context("the README has no sample")?,
-    )
+    )?;
+
+    let _inside = shell.push_dir(unpacked(COMMAND));
+    shell.write_file("patches.toml", patches)?;
+    Ok(cmd!(shell, "cargo run --config patches.toml -- run sorter/sorter.pt2").run()?)
 }
 
 /// This sees what is committed, and not the working tree.
