@@ -12,6 +12,8 @@ const TOOLS: [&str; 4] = [
     "gcc_impl_linux-aarch64=15.2.0",
     "sysroot_linux-aarch64=2.34",
 ];
+/// Where that compiler keeps `libgcc_s`.
+const RUNTIME: &str = "lib/gcc/aarch64-conda-linux-gnu/15.2.0";
 const PACKAGES: &str = "c10-core aten-geometry aten-nested aten-cpu aten-native aten-interop \
                         aten-export conformance programs";
 
@@ -31,6 +33,7 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
         .env(setting("LINKER"), tools.join("bin/aarch64-conda-linux-gnu-gcc"))
         .env(setting("RUNNER"), "qemu-aarch64")
         .env("QEMU_LD_PREFIX", tools.join("aarch64-conda-linux-gnu/sysroot"))
+        .env("QEMU_SET_ENV", format!("LD_LIBRARY_PATH={}", tools.join(RUNTIME).display()))
         // Code that is neither optimised nor native would take hours.
         .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
         .env("CARGO_PROFILE_DEV_DEBUG", "false")

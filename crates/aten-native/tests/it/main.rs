@@ -14,6 +14,7 @@ mod operators;
 mod pitfalls;
 mod products;
 mod ragged_operators;
+mod short_rows;
 mod symbolic;
 mod threads;
 
