@@ -28,6 +28,8 @@ pub fn run(shell: &Shell, filters: &[String]) -> Result<()> {
     let setting = |name: &str| format!("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_{name}");
     Ok(cmd!(shell, "cargo test --target {TARGET} --target-dir {build} {packages...}")
         .args(["--tests", "--no-fail-fast", "--"])
+        // qemu can start neither a thread in a forked child nor another Arm program.
+        .args(["--skip", "a_forked_child", "--skip", "the_binary_answers"])
         .args(filters)
         .env("RUSTC", tools.join("bin/rustc"))
         .env(setting("LINKER"), tools.join("bin/aarch64-conda-linux-gnu-gcc"))
