@@ -44,15 +44,16 @@ pub fn run(shell: &Shell) -> Result<()> {
         let to = bundle.join("archives").join(archive.file_name().unwrap_or_default());
         copies.push((archive, to));
     }
-    let mut bytes = 0;
     for (from, to) in copies {
         shell.create_dir(to.parent().unwrap_or(&bundle))?;
         shell.copy_file(from, &to)?;
-        if to.starts_with(bundle.join("bin")) {
-            cmd!(shell, "strip {to}").quiet().run()?;
-        }
-        bytes += to.metadata()?.len();
     }
+    // Each program has all of the library in it.
+    let programs = shell.read_dir(bundle.join("bin"))?;
+    cmd!(shell, "strip {programs...}").quiet().run()?;
+    cmd!(shell, "tar -C {bundle} --remove-files -czf {bundle}/bin.tar.gz bin").run()?;
+    let usage = cmd!(shell, "du --summarize --bytes {bundle}").read()?;
+    let bytes: u64 = usage.split_whitespace().next().context("`du` gave no size")?.parse()?;
     ensure!(
         bytes < LARGEST_BYTES,
         "the bundle has {bytes} bytes, over the limit of {LARGEST_BYTES}"

@@ -6,6 +6,7 @@
 set -u
 logs=$(realpath -m "${1:-$(dirname "$0")/logs}")
 mkdir -p "$logs" && cd "$(dirname "$0")" || exit 1
+[ -d bin ] || tar -xzf bin.tar.gz || exit 1
 log=$logs/run.log
 : >"$log"
 failed=() skipped=()
