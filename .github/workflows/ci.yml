@@ -41,6 +41,7 @@ jobs:
         with:
           fetch-depth: 0
       - run: cargo xtask package
+      - run: cargo xtask lint-extras
 
   miri:
     runs-on: ubuntu-latest

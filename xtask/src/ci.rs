@@ -10,6 +10,7 @@ pub fn run(shell: &Shell) -> Result<()> {
             .run()?;
     }
     cmd!(shell, "cargo clippy --workspace --all-targets -- -D warnings").run()?;
+    clippy_apart(shell, "fuzz")?;
     cmd!(shell, "cargo test --workspace").run()?;
     cmd!(shell, "cargo doc --workspace --no-deps --lib")
         .env("RUSTDOCFLAGS", "-D warnings")
@@ -22,4 +23,19 @@ pub fn run(shell: &Shell) -> Result<()> {
     crate::exported::check_schemas(shell)?;
     crate::python::lint(shell)?;
     Ok(())
+}
+
+/// Lints what needs large dependencies, which would not fit the time of [`run`].
+pub fn lint_extras(shell: &Shell) -> Result<()> {
+    cmd!(shell, "cargo clippy -p embed -p generate -p bench --all-features -- -D warnings")
+        .run()?;
+    clippy_apart(shell, "rivals")
+}
+
+/// Lints a crate that has a workspace of its own.
+fn clippy_apart(shell: &Shell, name: &str) -> Result<()> {
+    let build = crate::python::target_dir(shell);
+    let manifest = format!("crates/internal/{name}/Cargo.toml");
+    Ok(cmd!(shell, "cargo clippy --manifest-path {manifest} --target-dir {build} -- -D warnings")
+        .run()?)
 }

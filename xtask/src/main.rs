@@ -42,6 +42,8 @@ enum Task {
     Exported(exported::Options),
     /// Exchange tensors and files with real PyTorch and NumPy.
     Interop,
+    /// Run clippy on the code that needs the Hub or the peers.
+    LintExtras,
     /// Package the published crates, and use them from outside the checkout.
     Package,
     /// Check that the API is compatible with that of a commit.
@@ -72,6 +74,7 @@ fn main() -> Result<()> {
         Task::Ci => ci::run(&shell),
         Task::Exported(options) => exported::run(&shell, &options),
         Task::Interop => interop::run(&shell),
+        Task::LintExtras => ci::lint_extras(&shell),
         Task::Package => release::package(&shell),
         Task::Semver { revision } => release::semver(&shell, &revision),
         Task::PythonLint => python::lint(&shell),
