@@ -112,7 +112,6 @@ pub(crate) fn arange(
     let integer_at =
         |[start, step]: [i64; 2], index: u64| start.wrapping_add(step.wrapping_mul(index as i64));
     let values = match exact {
-        _ if device.is_meta() => return zeros(&[steps as i64], dtype, device),
         [Some(start), Some(end), Some(step)] => {
             let count = if (end > start) == (step > 0) {
                 end.abs_diff(start).div_ceil(step.unsigned_abs())
@@ -136,8 +135,7 @@ pub(crate) fn arange(
     }
 }
 
-/// A list of `i64` or `f64`, on a GPU if `device` is one and else on the CPU.
-#[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
+/// A list of `i64` or `f64`, on `device` if that is meta or a GPU, and else on the CPU.
 fn counted<T: Element + bytemuck::Pod>(
     count: u64,
     start_and_step: [T; 2],
@@ -147,6 +145,9 @@ fn counted<T: Element + bytemuck::Pod>(
     let Ok(size) = i64::try_from(count) else {
         bail!(Overflow, "{count} elements are too many");
     };
+    if device.is_meta() {
+        return zeros(&[size], T::DTYPE, device);
+    }
     #[cfg(feature = "cuda")]
     if device.is_cuda() && count > 0 {
         return engine::cuda::count(size, start_and_step.map(bytemuck::cast), T::DTYPE, device);

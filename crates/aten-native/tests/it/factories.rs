@@ -12,6 +12,8 @@ fn arange_counts_either_way_and_exactly() {
     assert_eq!(values(&range(3, 3, -1).unwrap()), []);
     assert_eq!(values(&range(i64::MAX - 2, i64::MAX, 1).unwrap()), [i64::MAX - 2, i64::MAX - 1]);
     assert_eq!(values(&range(i64::MIN, i64::MAX, i64::MAX).unwrap()), [i64::MIN, -1, i64::MAX - 1]);
+    let on_meta = Tensor::arange(-1, i64::MAX, i64::MAX, ScalarType::Float, Device::META).unwrap();
+    assert_eq!((on_meta.sizes().unwrap(), on_meta.dtype()), (&[2][..], ScalarType::Float));
     assert_eq!([range(0, 1, 0), range(0, 1, -1)].map(refusal), [ErrorKind::InvalidArgument; 2]);
     assert_eq!(
         refusal(Tensor::arange(0., f64::NAN, 1., ScalarType::Float, Device::CPU)),

@@ -33,10 +33,10 @@ impl Repository {
     /// A file that is in the cache needs no network.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
         let request = || self.0.download_file().filename(name);
-        match request().local_files_only(true).send() {
-            // The cache also knows which files a model lacks.
-            known @ (Ok(_) | Err(HFError::EntryNotFound { .. })) => return Ok(known?),
-            Err(_) => {}
+        // The cache also knows which files a model lacks.
+        let cached = request().local_files_only(true).send();
+        if matches!(cached, Ok(_) | Err(HFError::EntryNotFound { .. })) {
+            return Ok(cached?);
         }
         let model = self.0.repo_path();
         eprintln!("fetching {name} of {model}");
