@@ -18,11 +18,11 @@ impl<T> Shared<T> {
 
     /// Allocates first, so that a large value is built where it will stay.
     #[inline(always)]
-    pub fn new_with(make: impl FnOnce() -> T) -> Self {
+    pub fn unshared_with(make: impl FnOnce() -> T) -> UniqueArc<T> {
         let mut place = UniqueArc::new_uninit();
         place.write(make());
         // SAFETY: it has just been written.
-        Self(ManuallyDrop::new(unsafe { UniqueArc::assume_init(place) }.shareable()))
+        unsafe { UniqueArc::assume_init(place) }
     }
 
     /// A number that no other living value has.
@@ -45,6 +45,13 @@ impl<T> Shared<T> {
         T: Clone,
     {
         Arc::make_mut(&mut self.0)
+    }
+}
+
+impl<T> From<UniqueArc<T>> for Shared<T> {
+    #[inline]
+    fn from(unshared: UniqueArc<T>) -> Self {
+        Self(ManuallyDrop::new(unshared.shareable()))
     }
 }
 

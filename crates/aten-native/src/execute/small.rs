@@ -1,11 +1,9 @@
 //! A pointwise function of a few floats, for which planning would take longer than computing.
 
-use std::mem::MaybeUninit;
+use std::slice;
 
 use aten_cpu::{Function, Lane};
-use c10_core::{
-    CpuAllocator, DispatchKeySet, OperatorLeases, Region, ScalarType, Storage, Strided, TensorImpl,
-};
+use c10_core::{DispatchKeySet, OperatorLeases, Region, ScalarType, Storage, Strided, TensorImpl};
 
 const MOST_ELEMENTS: i64 = 1 << 10;
 
@@ -34,31 +32,36 @@ pub(crate) fn common_len(tensors: &[&TensorImpl]) -> Option<usize> {
 /// Applies `function`, which has a formula for `f32`, to tensors with this [`common_len`].
 /// Whatever stands in the way gives `None`, and is for the usual path to wait for or to report.
 #[inline(always)]
-pub(crate) fn run<'a, const N: usize>(
+pub(crate) fn run<const N: usize>(
     function: Function,
-    tensors: [&'a TensorImpl; N],
+    tensors: [&TensorImpl; N],
     len: usize,
 ) -> Option<TensorImpl> {
-    let tile = f32::tile(function)?;
-    let region = |tensor: &'a TensorImpl| {
+    #[inline(always)]
+    fn region(tensor: &TensorImpl, len: usize) -> Option<Region<'_>> {
         let start = tensor.plain_strided()?.offset();
-        Region::new(tensor.storage().ok()?, tensor.dtype(), start..start.checked_add(len as i64)?)
-            .ok()
+        let range = start..start.checked_add(len as i64)?;
+        Region::new(tensor.storage().ok()?, ScalarType::Float.into(), range).ok()
+    }
+
+    let tile = f32::tile(function)?;
+    let (storage, out) = Storage::small(4 * len)?;
+    // Made first, so that the writes of its fields have ended when it is moved.
+    let result = tensors[0].like_on(storage)?;
+    let compute = {
+        #[inline(always)]
+        |[a, b]: [*const u8; 2]| {
+            let (a, b) = (a.cast::<f32>(), b.cast::<f32>());
+            // SAFETY: both regions were checked to have `len` floats. The new block has room for as
+            // many, and nobody else has its storage yet.
+            (a.is_aligned() && b.is_aligned()).then(|| unsafe {
+                let operands = [slice::from_raw_parts(a, len), slice::from_raw_parts(b, len)];
+                tile(slice::from_raw_parts_mut(out.cast(), len), &operands[..N]);
+            })
+        }
     };
-    let regions = [region(tensors[0])?, region(tensors[N - 1])?];
-    let data = CpuAllocator::small_by_default(4 * len)?;
-    let out = data.as_ptr().cast::<MaybeUninit<f32>>();
-    let storage = Storage::resizable(data, &CpuAllocator);
-    let compute = |starts: [*const u8; 2]| {
-        let starts = starts.map(<*const u8>::cast::<f32>);
-        // SAFETY: both regions were checked to have `len` floats, and the new block has room for as
-        // many.
-        starts.iter().all(|it| it.is_aligned()).then(|| unsafe {
-            let operands = starts.map(|it| std::slice::from_raw_parts(it, len));
-            tile(std::slice::from_raw_parts_mut(out, len), &operands[..N]);
-        })
-    };
+    let regions = [region(tensors[0], len)?, region(tensors[N - 1], len)?];
     // SAFETY: a tile of so few floats takes microseconds, and is only arithmetic.
     unsafe { OperatorLeases::glance(regions, compute) }?;
-    tensors[0].like_on(storage)
+    Some(result)
 }

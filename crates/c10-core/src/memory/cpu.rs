@@ -39,13 +39,16 @@ impl CpuAllocator {
         huge_pages::release_kept(usize::MAX);
     }
 
-    /// A small block of zeros, if this allocator is the CPU's default. It spares a small tensor the
-    /// indirect call, and the trip of its block through memory.
+    /// Whether this is the CPU's default allocator, and `nbytes` are few.
     #[inline(always)]
-    #[doc(hidden)]
-    pub fn small_by_default(nbytes: usize) -> Option<DataPtr> {
-        let applies = !is_set(DeviceType::Cpu) && (1..=SMALL).contains(&nbytes);
-        if applies { allocate_on_heap(nbytes, Contents::Zeros) } else { None }
+    pub(crate) fn serves_as_small(nbytes: usize) -> bool {
+        !is_set(DeviceType::Cpu) && (1..=SMALL).contains(&nbytes)
+    }
+
+    /// Zeros, from the heap.
+    #[inline(always)]
+    pub(crate) fn small(nbytes: usize) -> Option<DataPtr> {
+        allocate_on_heap(nbytes, Contents::Zeros)
     }
 }
 

@@ -127,16 +127,18 @@ impl<'a> Access<'a> {
     /// - they may be written, if the access is exclusive.
     #[inline]
     pub(super) fn check(&self, data: &DataPtr) -> Result<()> {
+        if self.passes(data) { Ok(()) } else { self.refuse(data) }
+    }
+
+    /// The verdict of [`check`](Self::check), without its reason.
+    #[inline(always)]
+    pub(super) fn passes(&self, data: &DataPtr) -> bool {
         let Region { bytes, element, .. } = &self.region;
         let holds_type =
             data.object_type().map_or(element.is_plain_data(), |held| held == *element);
         let writable = !(self.exclusive && data.is_read_only());
         let in_bounds = bytes.end <= data.nbytes() && !data.as_ptr().is_null();
-        if bytes.is_empty() || (in_bounds && holds_type && writable) {
-            Ok(())
-        } else {
-            self.refuse(data)
-        }
+        bytes.is_empty() || (in_bounds && holds_type && writable)
     }
 
     #[cold]

@@ -15,6 +15,7 @@ mod sync;
 mod table;
 
 use std::any::Any;
+use std::convert::Infallible;
 use std::fmt;
 
 pub use access::{Access, Region};
@@ -26,6 +27,7 @@ pub(crate) use resize::OldData;
 pub use resize::StoragePin;
 use table::LeaseTable;
 
+use crate::fork;
 use crate::shared::Shared;
 use crate::{Allocator, CpuAllocator, DataPtr, Device, Element, Result, TypeMeta, allocator_for};
 
@@ -57,15 +59,51 @@ struct StorageImpl {
 pub struct Storage(Shared<StorageImpl>);
 
 impl Storage {
+    /// The block is made last, so that it goes from registers to its place with no stop between.
+    #[inline(always)]
+    fn build_with<E>(
+        make: impl FnOnce() -> Result<DataPtr, E>,
+        allocator: Option<&'static dyn Allocator>,
+        resizable: bool,
+    ) -> Result<Self, E> {
+        let mut storage = Shared::unshared_with(
+            #[inline(always)]
+            || StorageImpl {
+                table: LeaseTable::blank(),
+                device: Device::CPU,
+                allocator,
+                resizable,
+            },
+        );
+        let generation = fork::generation();
+        let data = make()?;
+        storage.device = data.device();
+        storage.table.start(data, generation);
+        Ok(Self(storage.into()))
+    }
+
     #[inline(always)]
     fn build(data: DataPtr, allocator: Option<&'static dyn Allocator>, resizable: bool) -> Self {
-        let device = data.device();
-        Self(Shared::new_with(|| StorageImpl {
-            table: LeaseTable::new(data),
-            device,
-            allocator,
-            resizable,
-        }))
+        let Ok(storage) = Self::build_with(|| Ok::<_, Infallible>(data), allocator, resizable);
+        storage
+    }
+
+    /// A small storage of zeros with the address of its first byte, if the CPU has its usual
+    /// allocator. It spares a small tensor the indirect call.
+    #[inline(always)]
+    #[doc(hidden)]
+    pub fn small(nbytes: usize) -> Option<(Self, *mut u8)> {
+        CpuAllocator::serves_as_small(nbytes).then_some(())?;
+        let mut start = std::ptr::null_mut();
+        let make = {
+            #[inline(always)]
+            || {
+                let data = CpuAllocator::small(nbytes).ok_or(())?;
+                start = data.as_ptr();
+                Ok::<_, ()>(data)
+            }
+        };
+        Some((Self::build_with(make, Some(&CpuAllocator), true).ok()?, start))
     }
 
     /// A resizable storage of `nbytes` zeros, from the device's default allocator.
@@ -74,9 +112,9 @@ impl Storage {
     /// The device has no allocator, or not enough memory.
     pub fn new(nbytes: usize, device: Device) -> Result<Self> {
         if device.is_cpu()
-            && let Some(data) = CpuAllocator::small_by_default(nbytes)
+            && let Some((storage, _)) = Self::small(nbytes)
         {
-            return Ok(Self::resizable(data, &CpuAllocator));
+            return Ok(storage);
         }
         let allocator = allocator_for(device.device_type())?;
         Ok(Self::resizable(allocator.allocate(device, nbytes)?, allocator))

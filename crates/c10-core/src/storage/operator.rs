@@ -79,15 +79,20 @@ impl<'a> OperatorLeases<'a> {
         regions: [Region<'_>; 2],
         read: impl FnOnce([*const u8; 2]) -> Option<R>,
     ) -> Option<R> {
-        let [a, b] = regions.map(Region::shared);
-        let start = |access: &Access<'_>, data: &DataPtr| {
-            access.check(data).ok()?;
-            Some(data.as_ptr().wrapping_add(access.region.bytes.start).cast_const())
+        #[inline(always)]
+        fn start(access: &Access<'_>, data: &DataPtr) -> Option<*const u8> {
+            let start = data.as_ptr().wrapping_add(access.region.bytes.start);
+            access.passes(data).then_some(start.cast_const())
+        }
+
+        let [a, b] = regions;
+        let (a, b) = (a.shared(), b.shared());
+        let first = a.storage().0.table.if_idle()?;
+        let second = match a.storage().is_alias_of(b.storage()) {
+            true => None,
+            false => Some(b.storage().0.table.if_idle()?),
         };
-        a.storage().0.table.if_idle(|first| match a.storage().is_alias_of(b.storage()) {
-            true => read([start(&a, first)?, start(&b, first)?]),
-            false => b.storage().0.table.if_idle(|it| read([start(&a, first)?, start(&b, it)?])),
-        })
+        read([start(&a, first.block())?, start(&b, second.as_ref().unwrap_or(&first).block())?])
     }
 
     #[inline(always)]

@@ -39,16 +39,39 @@ unsafe impl Sync for LeaseTable {}
 
 type Locked<'a> = MutexGuard<'a, Ledger>;
 
+/// While this lives, no lease on the table exists or can begin.
+pub(super) struct Idle<'a> {
+    table: &'a LeaseTable,
+    _ledger: Locked<'a>,
+}
+
+impl Idle<'_> {
+    #[inline(always)]
+    pub fn block(&self) -> &DataPtr {
+        // SAFETY: the lock is held for as long as `self` is borrowed.
+        unsafe { self.table.block() }
+    }
+}
+
 impl LeaseTable {
-    #[inline]
-    pub fn new(data: DataPtr) -> Self {
+    /// Made of constants, so that it is written straight to its place. [`start`](Self::start) follows.
+    #[inline(always)]
+    pub fn blank() -> Self {
         Self {
             ledger: Mutex::new(Ledger::default()),
             changed: Condvar::new(),
-            generation: fork::generation().into(),
-            nbytes: data.nbytes().into(),
-            block: UnsafeCell::new(data),
+            generation: 0.into(),
+            nbytes: 0.into(),
+            block: UnsafeCell::new(DataPtr::without_memory(Device::CPU, 0)),
         }
+    }
+
+    /// Gives a blank table its block, in the process of this `generation`.
+    #[inline(always)]
+    pub fn start(&mut self, data: DataPtr, generation: u32) {
+        (self.generation, self.nbytes) = (generation.into(), data.nbytes().into());
+        // A blank block has nothing to free.
+        std::mem::forget(std::mem::replace(&mut self.block, UnsafeCell::new(data)));
     }
 
     /// This fails only in a forked child, if a thread of the parent had the lock.
@@ -110,12 +133,14 @@ impl LeaseTable {
         }
     }
 
-    /// Gives `read` the block while no lease on it exists or can begin, unless that takes a wait.
+    /// Locks the table if no lease on it exists, unless that takes a wait.
     #[inline(always)]
-    pub fn if_idle<R>(&self, read: impl FnOnce(&DataPtr) -> Option<R>) -> Option<R> {
-        let ledger = (!self.is_inherited()).then(|| self.ledger.try_lock().ok())??;
-        // SAFETY: the lock is held.
-        if ledger.is_empty() { read(unsafe { self.block() }) } else { None }
+    pub fn if_idle(&self) -> Option<Idle<'_>> {
+        if self.is_inherited() {
+            return None;
+        }
+        let ledger = self.ledger.try_lock().ok()?;
+        if ledger.is_empty() { Some(Idle { table: self, _ledger: ledger }) } else { None }
     }
 
     /// Grants all of `accesses` as one lease, once no operator conflicts with them.
