@@ -6,7 +6,7 @@ use aten_geometry::plan::{Dim, IndexPlan, Side};
 
 use super::axes::{self, Axis, Cursor};
 use super::copier::Copier;
-use super::kernels::{Block, copy_short, move_elements, with_word};
+use super::kernels::{Block, copy_ends, move_elements, with_half, with_word};
 use super::pass::split_block;
 use super::pipeline::Conversion;
 use super::{Dst, Src};
@@ -90,9 +90,12 @@ impl Picker<'_> {
                     });
                 }),
                 // A call for each would take longer than the few bytes of a pixel.
-                Some(_) if is_short_run => self.for_each(outer, at, slices, |at| {
-                    copy_short(at.dst, at.src, inner.size * widths.dst)
-                }),
+                Some(_) if is_short_run => {
+                    let len = inner.size * widths.dst;
+                    with_half!(len, N => {
+                        self.for_each(outer, at, slices, move |at| copy_ends::<N>(at.dst, at.src, len));
+                    });
+                }
                 Some(kernel) => {
                     self.for_each(outer, at, slices, |at| {
                         kernel(&Block { at, inner, outer: rows })
@@ -106,10 +109,18 @@ impl Picker<'_> {
     }
 
     #[inline]
-    fn for_each(&self, outer: &[Axis], at: Cursor, slices: Range<usize>, visit: impl Fn(Cursor)) {
+    fn for_each(
+        &self,
+        outer: &[Axis],
+        at: Cursor,
+        slices: Range<usize>,
+        visit: impl Fn(Cursor) + Copy,
+    ) {
         let Axis { dst, src, .. } = self.steps;
         axes::for_each(outer, at, &mut |at| match self.indexed {
             Side::Source => {
+                // Locals, which a write through a pointer is known not to change.
+                let (dst, src, visit) = (dst, src, visit);
                 for (step, &index) in slices.clone().zip(&self.indices[slices.clone()]) {
                     visit(at.add(step * dst, index as usize * src));
                 }

@@ -13,7 +13,7 @@ use crate::vector::{InstructionSet, instruction_set};
 /// How many neighbours are summed in registers.
 const GROUP: usize = 16;
 /// How many rows of pixels share the weights.
-const ROWS: usize = 4;
+const ROWS: usize = 8;
 /// Pixels are moved as words, which may reach this far beyond a row.
 const MARGIN: usize = 8;
 
@@ -28,6 +28,22 @@ pub struct ByteTaps {
     edges: Vec<usize>,
     /// After the point.
     digits: u32,
+    /// The largest of any pair.
+    #[cfg(target_arch = "x86_64")]
+    last_place: usize,
+}
+
+/// Where the two rows of a pair start, among `len` bytes in rows of `inner`. A pair that ends the
+/// input has no weight for the row after it.
+#[inline(always)]
+fn rows_of_pair(place: usize, inner: usize, len: usize) -> [usize; 2] {
+    [place * inner, ((place + 1) * inner).min(len - inner)]
+}
+
+/// Of the groups that cover a row. The last overlaps the one before it.
+#[inline(always)]
+fn starts(inner: usize, group: usize) -> impl Iterator<Item = usize> {
+    (0..inner.div_ceil(group)).map(move |it| (inner - group).min(it * group))
 }
 
 impl ByteTaps {
@@ -55,7 +71,13 @@ impl ByteTaps {
             }
             edges.push(pairs.len());
         }
-        Ok(Self { pairs, edges, digits })
+        Ok(Self {
+            #[cfg(target_arch = "x86_64")]
+            last_place: pairs.iter().map(|it| it.0).max().unwrap_or(0),
+            pairs,
+            edges,
+            digits,
+        })
     }
 
     fn outputs(&self) -> usize {
@@ -84,22 +106,18 @@ impl ByteTaps {
 
     fn weigh_rows(&self, pairs: &[Pair], src: &[u8], out: &mut [u8]) {
         let inner = out.len();
-        // A pair that ends the input has no weight for the row after it.
-        let rows = |place: usize, start: usize| {
-            [place, place + 1].map(|it| (it * inner).min(src.len() - inner) + start)
-        };
+        #[cfg(target_arch = "x86_64")]
+        if inner >= x86::GROUP && !matches!(instruction_set(), InstructionSet::Default) {
+            // SAFETY: the other sets are chosen only if the CPU has AVX2.
+            return unsafe { x86::weigh_groups(pairs, self.digits, src, out) };
+        }
+        let rows =
+            |place: usize, start: usize| rows_of_pair(place, inner, src.len()).map(|it| it + start);
         if inner < GROUP {
             return (0..inner)
                 .for_each(|at| [out[at]] = self.sums(pairs, src, |place| rows(place, at)));
         }
-        // The last group overlaps the one before it.
-        let starts = (0..inner.div_ceil(GROUP)).map(|it| (inner - GROUP).min(it * GROUP));
-        #[cfg(target_arch = "x86_64")]
-        if !matches!(instruction_set(), InstructionSet::Default) {
-            // SAFETY: the other sets are chosen only if the CPU has AVX2.
-            return unsafe { x86::weigh_groups(pairs, self.digits, src, rows, starts, out) };
-        }
-        for start in starts {
+        for start in starts(inner, GROUP) {
             out[start..][..GROUP]
                 .copy_from_slice(&self.sums::<GROUP>(pairs, src, |place| rows(place, start)));
         }

@@ -4,61 +4,75 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use super::{ByteTaps, GROUP, Pair, ROWS};
+use super::{ByteTaps, Pair, ROWS};
 
-/// Each sum without its `digits`, as a byte.
+/// How many neighbours are summed in registers.
+pub(super) const GROUP: usize = 32;
+
+/// Each sum without its `digits`, as a byte. Each half has those of the same half of `a` to `d`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn bytes([a, b, c, d]: [__m128i; 4], digits: u32) -> __m128i {
-    let whole = |it| _mm_sra_epi32(it, _mm_cvtsi32_si128(digits as i32));
-    _mm_packus_epi16(_mm_packs_epi32(whole(a), whole(b)), _mm_packs_epi32(whole(c), whole(d)))
+fn bytes([a, b, c, d]: [__m256i; 4], digits: u32) -> __m256i {
+    let whole = |it| _mm256_srav_epi32(it, _mm256_set1_epi32(digits as i32));
+    let words = |a, b| _mm256_packs_epi32(whole(a), whole(b));
+    _mm256_packus_epi16(words(a, b), words(c, d))
 }
 
+/// `out` has at least [`GROUP`] elements.
 #[target_feature(enable = "avx2")]
-pub(super) fn weigh_groups(
-    pairs: &[Pair],
-    digits: u32,
-    src: &[u8],
-    rows: impl Fn(usize, usize) -> [usize; 2],
-    starts: impl Iterator<Item = usize>,
-    out: &mut [u8],
-) {
-    for start in starts {
-        let [mut low, mut high] = [_mm256_set1_epi32(1 << digits >> 1); 2];
+pub(super) fn weigh_groups(pairs: &[Pair], digits: u32, src: &[u8], out: &mut [u8]) {
+    let (inner, zero) = (out.len(), _mm256_setzero_si256());
+    for start in super::starts(inner, GROUP) {
+        let mut sums = [_mm256_set1_epi32(1 << digits >> 1); 4];
         for &(place, weights) in pairs {
-            let ([a, b], weights) = (rows(place, start), _mm256_set1_epi32(cast(weights)));
-            let (a, b) =
-                (pod_read_unaligned(&src[a..][..GROUP]), pod_read_unaligned(&src[b..][..GROUP]));
-            let products = |woven| _mm256_madd_epi16(_mm256_cvtepu8_epi16(woven), weights);
-            low = _mm256_add_epi32(low, products(_mm_unpacklo_epi8(a, b)));
-            high = _mm256_add_epi32(high, products(_mm_unpackhi_epi8(a, b)));
+            let [a, b] = super::rows_of_pair(place, inner, src.len());
+            let load = |row: usize| pod_read_unaligned(&src[row + start..][..GROUP]);
+            let (a, b, weights) = (load(a), load(b), _mm256_set1_epi32(cast(weights)));
+            let add = |sum, words| _mm256_add_epi32(sum, _mm256_madd_epi16(words, weights));
+            let (low, high) = (_mm256_unpacklo_epi8(a, b), _mm256_unpackhi_epi8(a, b));
+            sums = [
+                add(sums[0], _mm256_unpacklo_epi8(low, zero)),
+                add(sums[1], _mm256_unpackhi_epi8(low, zero)),
+                add(sums[2], _mm256_unpacklo_epi8(high, zero)),
+                add(sums[3], _mm256_unpackhi_epi8(high, zero)),
+            ];
         }
-        out[start..][..GROUP]
-            .copy_from_slice(&cast::<_, [u8; GROUP]>(bytes(cast([low, high]), digits)));
+        out[start..][..GROUP].copy_from_slice(&cast::<_, [u8; GROUP]>(bytes(sums, digits)));
     }
 }
 
+/// A register has a pixel of one of the first four rows, and that of the row four below it.
 #[target_feature(enable = "avx2")]
 pub(super) fn weigh_pixels(taps: &ByteTaps, given: &[u8], channels: usize, made: &mut [u8]) {
     // It widens two pixels, and puts each channel of one beside that of the other.
     let weave: [[u8; 4]; 4] =
         std::array::from_fn(|it| [it as u8, 0x80, (it + channels) as u8, 0x80]);
-    let (width, pitch) = (given.len() / ROWS, made.len() / ROWS);
-    let given: [&[u8]; ROWS] = std::array::from_fn(|row| &given[row * width..][..width]);
+    let (weave, width, pitch) = (cast([weave; 2]), given.len() / ROWS, made.len() / ROWS);
+    // A check for each word would take longer than the arithmetic.
+    assert!(taps.last_place.saturating_mul(channels) < width.saturating_sub(7));
+    assert!(taps.outputs().saturating_mul(channels) < pitch.saturating_sub(3));
     for output in 0..taps.outputs() {
-        let mut sums = [_mm_set1_epi32(1 << taps.digits >> 1); ROWS];
+        let mut sums = [_mm256_set1_epi32(1 << taps.digits >> 1); 4];
         for &(place, weights) in taps.of(output) {
-            for (sum, row) in sums.iter_mut().zip(given) {
-                let both = _mm_cvtsi64_si128(pod_read_unaligned(&row[place * channels..][..8]));
-                let products = _mm_madd_epi16(
-                    _mm_shuffle_epi8(both, cast(weave)),
-                    _mm_set1_epi32(cast(weights)),
-                );
-                *sum = _mm_add_epi32(*sum, products);
+            let (first, weights) = (place * channels, _mm256_set1_epi32(cast(weights)));
+            // SAFETY: the first assertion leaves eight bytes in each row, from any place.
+            let load = |row: usize| unsafe {
+                _mm256_set1_epi64x(
+                    given.as_ptr().add(row * width + first).cast::<i64>().read_unaligned(),
+                )
+            };
+            for (row, sum) in sums.iter_mut().enumerate() {
+                let both = _mm256_blend_epi32(load(row), load(row + 4), 0xf0);
+                let products = _mm256_madd_epi16(_mm256_shuffle_epi8(both, weave), weights);
+                *sum = _mm256_add_epi32(*sum, products);
             }
         }
-        for (row, word) in cast::<_, [[u8; 4]; ROWS]>(bytes(sums, taps.digits)).iter().enumerate() {
-            made[row * pitch + output * channels..][..4].copy_from_slice(word);
+        let words: [[u8; 4]; ROWS] = cast(bytes(sums, taps.digits));
+        for (row, word) in words.into_iter().enumerate() {
+            // SAFETY: the second assertion leaves four bytes in each row, from any output.
+            unsafe {
+                made.as_mut_ptr().add(row * pitch + output * channels).cast::<[u8; 4]>().write(word)
+            };
         }
     }
 }

@@ -14,7 +14,7 @@ use c10_core::ScalarType;
 #[cfg(target_arch = "x86_64")]
 pub(super) use self::cast::cast_in_groups;
 pub(super) use self::cast::hub;
-pub(super) use self::moves::{copy_short, move_elements, with_word};
+pub(super) use self::moves::{copy_ends, copy_short, move_elements, with_half, with_word};
 pub(super) use self::stream::{Stream, Tails};
 pub(super) use self::transpose::Matrix;
 use super::arch::Isa;

@@ -90,9 +90,12 @@ macro_rules! with_half {
         } else)+ {}
     };
 }
+pub(crate) use with_half;
 
+/// # Safety
+/// The ranges are valid and disjoint, and `N` is from half of `len` to all of it.
 #[inline(always)]
-unsafe fn copy_ends<const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
+pub unsafe fn copy_ends<const N: usize>(dst: *mut u8, src: *const u8, len: usize) {
     // SAFETY: the caller vouches for `len` bytes, which are at least `N`.
     unsafe {
         move_one::<[u8; N]>(dst, src);
