@@ -1,5 +1,6 @@
 //! The largest value in each window, and weighted sums along one dimension.
 
+use aten_geometry::resample::Taps;
 use aten_geometry::window::{Slide, Window};
 
 use crate::vector::vectorized;
@@ -110,15 +111,19 @@ pub fn places_of_largest<T: Ordered>(window: &Window, src: &[T], out: &mut Fresh
 pub fn weighted<T: Real>(
     src: &[T],
     [size, inner]: [usize; 2],
-    taps: &[Vec<(usize, f64)>],
+    taps: &Taps,
     out: &mut Fresh<'_, T>,
 ) {
-    let (count, longest) = ((1024 / inner).max(1), taps.iter().map(Vec::len).max().unwrap_or(0));
+    let (outputs, longest) = (taps.outputs(), taps.iter().map(<[_]>::len).max().unwrap_or(0));
+    if inner == 1 && out.len() >= LINES * outputs {
+        return weighted_lines(src, size, taps, out);
+    }
+    let count = (1024 / inner).max(1);
     out.for_each_chunk(
         (count * inner, count * inner.max(4) * longest),
         || (),
         |chunk, out, ()| {
-            let (mut outer, mut index) = (chunk * count / taps.len(), chunk * count % taps.len());
+            let (mut outer, mut index) = (chunk * count / outputs, chunk * count % outputs);
             vectorized!({
                 for sums in out.chunks_exact_mut(inner) {
                     let src = &src[outer * size * inner..][..size * inner];
@@ -138,9 +143,41 @@ pub fn weighted<T: Real>(
                         }
                     }
                     (outer, index) =
-                        if index + 1 == taps.len() { (outer + 1, 0) } else { (outer, index + 1) };
+                        if index + 1 == outputs { (outer + 1, 0) } else { (outer, index + 1) };
                 }
             },);
+        },
+    );
+}
+
+/// How many lines share the weights. One sum alone would wait for each of its own steps.
+const LINES: usize = 8;
+
+/// [`weighted`] along the last dimension.
+fn weighted_lines<T: Real>(src: &[T], size: usize, taps: &Taps, out: &mut Fresh<'_, T>) {
+    let outputs = taps.outputs();
+    let cost = LINES * taps.as_flattened().len();
+    out.for_each_chunk(
+        (LINES * outputs, cost),
+        || (),
+        |chunk, out, ()| {
+            let last = out.len() / outputs - 1;
+            // A short chunk makes its last line several times.
+            let numbers: [usize; LINES] = std::array::from_fn(|it| it.min(last));
+            let lines = numbers.map(|it| &src[(chunk * LINES + it) * size..]);
+            vectorized!({
+                for (index, taps) in taps.iter().enumerate() {
+                    let mut sums = [T::ZERO; LINES];
+                    for &(place, weight) in taps {
+                        for (sum, line) in sums.iter_mut().zip(lines) {
+                            *sum = T::of(weight).mul_add(line[..size][place], *sum);
+                        }
+                    }
+                    for (sum, number) in sums.into_iter().zip(numbers) {
+                        out[number * outputs + index] = sum;
+                    }
+                }
+            });
         },
     );
 }

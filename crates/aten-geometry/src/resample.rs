@@ -1,13 +1,73 @@
 //! Which inputs along one dimension make each output, and by what weights, in pooling and resizing.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use c10_core::{Result, list};
 
 use crate::window::Slide;
 
-/// For each output, places in the input with their weights.
-pub type Taps = Vec<Vec<(usize, f64)>>;
+/// A place in the input, and its weight.
+pub type Tap = (usize, f64);
+
+/// A list of taps for each output.
+#[derive(Clone, Debug)]
+pub struct Taps {
+    all: Vec<Tap>,
+    /// Where each output's are.
+    edges: Vec<usize>,
+}
+
+impl Taps {
+    /// `append` adds those of one output to the list.
+    fn new(
+        outputs: usize,
+        mut append: impl FnMut(usize, &mut Vec<Tap>) -> Result<()>,
+    ) -> Result<Self> {
+        let mut all = list::with_capacity(outputs)?;
+        let mut edges = list::with_capacity(outputs.saturating_add(1))?;
+        edges.push(0);
+        for index in 0..outputs {
+            append(index, &mut all)?;
+            edges.push(all.len());
+        }
+        Ok(Self { all, edges })
+    }
+
+    /// How many outputs there are.
+    pub fn outputs(&self) -> usize {
+        self.edges.len() - 1
+    }
+
+    /// Those of each output.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[Tap]> {
+        self.edges.windows(2).map(|it| &self.all[it[0]..it[1]])
+    }
+
+    /// Those of all outputs, one after another.
+    pub fn as_flattened(&self) -> &[Tap] {
+        &self.all
+    }
+}
+
+impl Index<usize> for Taps {
+    type Output = [Tap];
+
+    #[inline]
+    fn index(&self, output: usize) -> &[Tap] {
+        &self.all[self.edges[output]..self.edges[output + 1]]
+    }
+}
+
+#[inline]
+fn extend(
+    all: &mut Vec<Tap>,
+    more: impl IntoIterator<Item = Tap, IntoIter: ExactSizeIterator>,
+) -> Result<()> {
+    let more = more.into_iter();
+    list::reserve(all, more.len())?;
+    all.extend(more);
+    Ok(())
+}
 
 /// The shape of an interpolation's weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +118,8 @@ impl Resize {
     /// # Errors
     /// Memory runs out.
     pub fn taps(&self, filter: Filter) -> Result<Taps> {
-        list::collect((0..self.output).map(|index| self.taps_of(filter, index)))
+        let step = self.step();
+        Taps::new(self.output, |index, all| self.append_taps(filter, step, index, all))
     }
 
     fn rounded(&self, value: f64) -> f64 {
@@ -75,26 +136,31 @@ impl Resize {
         })
     }
 
-    fn taps_of(&self, filter: Filter, index: usize) -> Result<Vec<(usize, f64)>> {
-        let (step, last) = (self.step(), self.input - 1);
+    fn append_taps(
+        &self,
+        filter: Filter,
+        step: f64,
+        index: usize,
+        all: &mut Vec<Tap>,
+    ) -> Result<()> {
+        let last = self.input - 1;
         let (start, middle) =
             (self.rounded(step * index as f64), self.rounded(step * (index as f64 + 0.5)));
         let place = if self.align_corners { start } else { middle - 0.5 };
         let inside = |place: f64| (place as usize).min(last);
-        Ok(match filter {
-            Filter::Nearest => vec![(inside(start), 1.0)],
-            Filter::NearestExact => vec![(inside(middle), 1.0)],
-            Filter::Linear if self.input == self.output => vec![(index, 1.0)],
+        match filter {
+            Filter::Nearest => extend(all, [(inside(start), 1.0)]),
+            Filter::NearestExact => extend(all, [(inside(middle), 1.0)]),
+            Filter::Linear if self.input == self.output => extend(all, [(index, 1.0)]),
             Filter::Linear => {
                 let share = (place - inside(place) as f64).clamp(0.0, 1.0);
-                vec![(inside(place), 1.0 - share), (last.min(inside(place) + 1), share)]
+                extend(all, [(inside(place), 1.0 - share), (last.min(inside(place) + 1), share)])
             }
             Filter::Cubic => {
                 let first = place.floor().min(last as f64);
                 let share = (place - first).clamp(0.0, 1.0);
-                [-1.0, 0.0, 1.0, 2.0]
-                    .map(|it| (inside(first + it), cubic(-0.75, it - share)))
-                    .to_vec()
+                let tap = |it: f64| (inside(first + it), cubic(-0.75, it - share));
+                extend(all, [-1.0, 0.0, 1.0, 2.0].map(tap))
             }
             Filter::SmoothLinear | Filter::SmoothCubic => {
                 let (is_linear, width) = (filter == Filter::SmoothLinear, step.max(1.0));
@@ -105,12 +171,14 @@ impl Resize {
                 };
                 let places = (middle - reach + 0.5) as usize
                     ..((middle + reach + 0.5) as usize).min(self.input);
-                let mut taps = list::collect(places.map(|it| Ok((it, weight(it)))))?;
+                let before = all.len();
+                extend(all, places.map(|it| (it, weight(it))))?;
+                let taps = &mut all[before..];
                 let total: f64 = taps.iter().map(|it| it.1).sum();
                 taps.iter_mut().for_each(|it| it.1 = if total == 0.0 { 0.0 } else { it.1 / total });
-                taps
+                Ok(())
             }
-        })
+        }
     }
 }
 
@@ -125,10 +193,11 @@ pub fn adaptive_window(input: usize, output: usize, index: usize) -> Range<usize
 /// # Errors
 /// Memory runs out.
 pub fn adaptive_average(input: usize, output: usize) -> Result<Taps> {
-    let windows = (0..output).map(|index| adaptive_window(input, output, index));
-    list::collect(
-        windows.map(|it| list::collect(it.clone().map(|place| Ok((place, 1.0 / it.len() as f64))))),
-    )
+    Taps::new(output, |index, all| {
+        let places = adaptive_window(input, output, index);
+        let weight = 1.0 / places.len() as f64;
+        extend(all, places.map(|place| (place, weight)))
+    })
 }
 
 /// What the sum of a window is divided by.
@@ -148,7 +217,7 @@ pub enum Divisor {
 /// # Errors
 /// Memory runs out.
 pub fn average(slide: &Slide, divisor: Divisor) -> Result<Taps> {
-    list::collect((0..slide.output).map(|index| {
+    Taps::new(slide.output, |index, all| {
         let start = index * slide.stride;
         let end = (start + slide.kernel).min(slide.input + 2 * slide.padding);
         let places =
@@ -158,6 +227,6 @@ pub fn average(slide: &Slide, divisor: Divisor) -> Result<Taps> {
             Divisor::Inputs => places.len(),
             Divisor::Padded => end - start,
         };
-        list::collect(places.map(|place| Ok((place, 1.0 / count as f64))))
-    }))
+        extend(all, places.map(|place| (place, 1.0 / count as f64)))
+    })
 }

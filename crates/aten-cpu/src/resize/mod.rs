@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use aten_geometry::resample::{Tap, Taps};
 use c10_core::{Result, list};
 
 use crate::Fresh;
@@ -15,7 +16,7 @@ const GROUP: usize = 16;
 /// How many rows of pixels share the weights.
 const ROWS: usize = 8;
 /// Pixels are moved as words, which may reach this far beyond a row.
-const MARGIN: usize = 8;
+const MARGIN: usize = 16;
 
 /// A place in the input, with its weight and that of the next. One instruction applies both.
 type Pair = (usize, [i16; 2]);
@@ -49,21 +50,20 @@ fn starts(inner: usize, group: usize) -> impl Iterator<Item = usize> {
 impl ByteTaps {
     /// # Errors
     /// Memory runs out.
-    pub fn new(taps: &[Vec<(usize, f64)>]) -> Result<Self> {
-        fn merged(taps: &[(usize, f64)]) -> impl Iterator<Item = (usize, f64)> {
+    pub fn new(taps: &Taps) -> Result<Self> {
+        fn merged(taps: &[Tap]) -> impl Iterator<Item = Tap> {
             taps.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.iter().map(|it| it.1).sum()))
         }
-        let largest =
-            taps.iter().flat_map(|it| merged(it)).fold(0.0, |largest, it| it.1.max(largest));
+        let largest = taps.iter().flat_map(merged).fold(0.0, |largest, it| it.1.max(largest));
         let overflows = |digits: &u32| 0.5 + largest * f64::from(2 << digits) >= 32768.0;
         let digits = (0..22).find(overflows).unwrap_or(22);
         let fixed =
             |weight: f64| (weight * f64::from(1 << digits) + 0.5f64.copysign(weight)) as i16;
 
-        let mut pairs = list::with_capacity(taps.iter().map(Vec::len).sum::<usize>())?;
-        let mut edges = list::with_capacity(taps.len() + 1)?;
+        let mut pairs = list::with_capacity(taps.as_flattened().len())?;
+        let mut edges = list::with_capacity(taps.outputs() + 1)?;
         edges.push(0);
-        for taps in taps {
+        for taps in taps.iter() {
             let mut taps = merged(taps).peekable();
             while let Some((place, weight)) = taps.next() {
                 let next = taps.next_if(|it| it.0 == place + 1).map_or(0, |it| fixed(it.1));
@@ -133,7 +133,8 @@ impl ByteTaps {
             {
                 to[..width].copy_from_slice(rows.row(row));
             }
-            self.weigh_pixels(given, channels, made);
+            let next = std::array::from_fn(|it| rows.row((chunk + 1) * ROWS + it));
+            self.weigh_pixels(given, channels, made, next);
             for (out, made) in out.chunks_exact_mut(pitch).zip(made.chunks_exact(pitch + MARGIN)) {
                 out.copy_from_slice(&made[..pitch]);
             }
@@ -141,12 +142,13 @@ impl ByteTaps {
         out.for_each_chunk((ROWS * pitch, 8 * self.pairs.len()), scratch, work);
     }
 
-    /// Each side has [`ROWS`] rows, with their margins.
-    fn weigh_pixels(&self, given: &[u8], channels: usize, made: &mut [u8]) {
+    /// Each side has [`ROWS`] rows, with their margins. The `next` rows are fetched meanwhile.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables, reason = "it is only a hint"))]
+    fn weigh_pixels(&self, given: &[u8], channels: usize, made: &mut [u8], next: [&[u8]; ROWS]) {
         #[cfg(target_arch = "x86_64")]
         if !matches!(instruction_set(), InstructionSet::Default) {
             // SAFETY: the other sets are chosen only if the CPU has AVX2.
-            return unsafe { x86::weigh_pixels(self, given, channels, made) };
+            return unsafe { x86::weigh_pixels(self, given, channels, made, next) };
         }
         for (given, made) in
             given.chunks_exact(given.len() / ROWS).zip(made.chunks_exact_mut(made.len() / ROWS))

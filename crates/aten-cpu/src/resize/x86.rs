@@ -5,6 +5,7 @@ use std::arch::x86_64::*;
 use bytemuck::{cast, pod_read_unaligned};
 
 use super::{ByteTaps, Pair, ROWS};
+use crate::copy::arch::LINE;
 
 /// How many neighbours are summed in registers.
 pub(super) const GROUP: usize = 32;
@@ -43,26 +44,31 @@ pub(super) fn weigh_groups(pairs: &[Pair], digits: u32, src: &[u8], out: &mut [u
 
 /// A register has a pixel of one of the first four rows, and that of the row four below it.
 #[target_feature(enable = "avx2")]
-pub(super) fn weigh_pixels(taps: &ByteTaps, given: &[u8], channels: usize, made: &mut [u8]) {
+pub(super) fn weigh_pixels(
+    taps: &ByteTaps,
+    given: &[u8],
+    channels: usize,
+    made: &mut [u8],
+    next: [&[u8]; ROWS],
+) {
     // It widens two pixels, and puts each channel of one beside that of the other.
     let weave: [[u8; 4]; 4] =
         std::array::from_fn(|it| [it as u8, 0x80, (it + channels) as u8, 0x80]);
     let (weave, width, pitch) = (cast([weave; 2]), given.len() / ROWS, made.len() / ROWS);
     // A check for each word would take longer than the arithmetic.
-    assert!(taps.last_place.saturating_mul(channels) < width.saturating_sub(7));
+    assert!(taps.last_place.saturating_mul(channels) < width.saturating_sub(15));
     assert!(taps.outputs().saturating_mul(channels) < pitch.saturating_sub(3));
     for output in 0..taps.outputs() {
+        if let Some(line) = next[output % ROWS].get(output / ROWS * LINE) {
+            _mm_prefetch(std::ptr::from_ref(line).cast(), _MM_HINT_T1);
+        }
         let mut sums = [_mm256_set1_epi32(1 << taps.digits >> 1); 4];
         for &(place, weights) in taps.of(output) {
             let (first, weights) = (place * channels, _mm256_set1_epi32(cast(weights)));
-            // SAFETY: the first assertion leaves eight bytes in each row, from any place.
-            let load = |row: usize| unsafe {
-                _mm256_set1_epi64x(
-                    given.as_ptr().add(row * width + first).cast::<i64>().read_unaligned(),
-                )
-            };
             for (row, sum) in sums.iter_mut().enumerate() {
-                let both = _mm256_blend_epi32(load(row), load(row + 4), 0xf0);
+                let start = |row: usize| given.as_ptr().wrapping_add(row * width + first).cast();
+                // SAFETY: the first assertion leaves sixteen bytes in each row, from any place.
+                let both = unsafe { _mm256_loadu2_m128i(start(row + 4), start(row)) };
                 let products = _mm256_madd_epi16(_mm256_shuffle_epi8(both, weave), weights);
                 *sum = _mm256_add_epi32(*sum, products);
             }

@@ -114,9 +114,9 @@ impl Declaration {
         given: [Value<'_>; N],
     ) -> Result<R> {
         if form == Form::Functional
-            && let Some(result) = self.by_shortcut(&given)
+            && let Some((operand, storage)) = self.by_shortcut(&given)
         {
-            return R::from_returned(Returned::Tensor(result));
+            return R::from_returned(Returned::Tensor(operand.like_on(storage)));
         }
         let returned = self.call_boxed(form, &given).and_then(R::from_returned);
         returned.map_err(|error| error.in_operation(name))

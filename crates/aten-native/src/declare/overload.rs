@@ -104,6 +104,7 @@ impl Overload {
     }
 
     /// Its table in the dispatcher, to [register](Operator::register) kernels with.
+    #[inline]
     pub fn operator(&'static self) -> &'static Operator<Boxed, Returned> {
         self.operator.get_or_init(|| {
             engine::copy_through(&ops::COPY_);

@@ -2,7 +2,7 @@
 
 use aten_cpu::Function;
 use c10_core::dispatch::Value;
-use c10_core::{Device, ScalarType, TensorImpl};
+use c10_core::{Device, ScalarType, Storage, TensorImpl};
 
 use super::{Declaration, Form, Overload};
 use crate::Tensor;
@@ -34,12 +34,13 @@ impl Shortcut {
 }
 
 impl Declaration {
-    /// The result of the functional form, if it can be had the short way.
+    /// The functional form, if it can be had the short way: an operand that the result is like, and
+    /// the result's storage. A whole tensor would be moved several times, and stall each time.
     #[inline(always)]
-    pub(super) fn by_shortcut<const N: usize>(
+    pub(super) fn by_shortcut<'a, const N: usize>(
         &'static self,
-        given: &[Value<'_>; N],
-    ) -> Option<TensorImpl> {
+        given: &[Value<'a>; N],
+    ) -> Option<(&'a TensorImpl, Storage)> {
         if !(self.is_pointwise && matches!(N, 1 | 2)) {
             return None;
         }
@@ -57,6 +58,6 @@ impl Declaration {
         if !overload.operator().goes_to_dense_default(keys) {
             return None;
         }
-        small::run(*function, tensors, len)
+        Some((first, small::run(*function, tensors, len)?))
     }
 }

@@ -30,13 +30,14 @@ pub(crate) fn common_len(tensors: &[&TensorImpl]) -> Option<usize> {
 }
 
 /// Applies `function`, which has a formula for `f32`, to tensors with this [`common_len`].
+/// It gives the storage of the result, which has their layout.
 /// Whatever stands in the way gives `None`, and is for the usual path to wait for or to report.
 #[inline(always)]
 pub(crate) fn run<const N: usize>(
     function: Function,
     tensors: [&TensorImpl; N],
     len: usize,
-) -> Option<TensorImpl> {
+) -> Option<Storage> {
     #[inline(always)]
     fn region(tensor: &TensorImpl, len: usize) -> Option<Region<'_>> {
         let start = tensor.plain_strided()?.offset();
@@ -46,22 +47,20 @@ pub(crate) fn run<const N: usize>(
 
     let tile = f32::tile(function)?;
     let (storage, out) = Storage::small(4 * len)?;
-    // Made first, so that the writes of its fields have ended when it is moved.
-    let result = tensors[0].like_on(storage)?;
-    let compute = {
-        #[inline(always)]
-        |[a, b]: [*const u8; 2]| {
-            let (a, b) = (a.cast::<f32>(), b.cast::<f32>());
-            // SAFETY: both regions were checked to have `len` floats. The new block has room for as
-            // many, and nobody else has its storage yet.
-            (a.is_aligned() && b.is_aligned()).then(|| unsafe {
-                let operands = [slice::from_raw_parts(a, len), slice::from_raw_parts(b, len)];
-                tile(slice::from_raw_parts_mut(out.cast(), len), &operands[..N]);
-            })
-        }
-    };
-    let regions = [region(tensors[0], len)?, region(tensors[N - 1], len)?];
-    // SAFETY: a tile of so few floats takes microseconds, and is only arithmetic.
-    unsafe { OperatorLeases::glance(regions, compute) }?;
-    Some(result)
+    // SAFETY: a tile of so few floats takes microseconds, and is only arithmetic. Both regions are
+    // checked to have `len` floats. The new block has room for as many, and nobody else has it yet.
+    unsafe {
+        OperatorLeases::glance(
+            [region(tensors[0], len)?, region(tensors[N - 1], len)?],
+            #[inline(always)]
+            |[a, b]| {
+                let (a, b) = (a.cast::<f32>(), b.cast::<f32>());
+                (a.is_aligned() && b.is_aligned()).then(|| {
+                    let operands = [slice::from_raw_parts(a, len), slice::from_raw_parts(b, len)];
+                    tile(slice::from_raw_parts_mut(out.cast(), len), &operands[..N]);
+                })
+            },
+        )
+    }?;
+    Some(storage)
 }

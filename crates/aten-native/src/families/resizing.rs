@@ -98,7 +98,7 @@ fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     let (ordered, place) =
         (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
     let (around, sizes) =
-        (around(&ordered, place)?, sizes_with(&ordered, place, taps.len() as i64)?);
+        (around(&ordered, place)?, sizes_with(&ordered, place, taps.outputs() as i64)?);
     let result = on_gpu!(x => gpu::weighted(&ordered, around, taps, &sizes), else {
         with_lane!(real, x.dtype(), |T| {
             compute(&[dense::<T>(&ordered)], (&sizes, lane_of(x.dtype())?), |src, out| {
@@ -164,7 +164,7 @@ fn resize(
         (true, _) => {
             (2..x.dim()).rev().zip(taps.iter().rev()).try_fold(x.clone(), |x, (dim, taps)| {
                 let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-                x.index_select(dim, &Tensor::from_vec(places, [taps.len() as i64])?)
+                x.index_select(dim, &Tensor::from_vec(places, [taps.outputs() as i64])?)
             })
         }
         (_, ScalarType::Byte) => weighted_bytes(x, &taps),
@@ -186,7 +186,7 @@ fn bytes_along(x: &Tensor, dim: i64, taps: &Taps, mut order: Vec<i64>) -> Result
     }
     let (ordered, fixed, place) = (x.permute(&order)?, ByteTaps::new(taps)?, place as i64);
     let around @ [size, inner] = around(&ordered, place)?;
-    let result = (&sizes_with(&ordered, place, taps.len() as i64)?[..], ScalarType::Byte);
+    let result = (&sizes_with(&ordered, place, taps.outputs() as i64)?[..], ScalarType::Byte);
     let result = if matches!(inner, 2..=4) && x.numel()? > 0 {
         let rows = ordered.reshape([-1, (size * inner) as i64])?;
         let sizes = [rows.size(0)? as usize, size * inner];

@@ -8,6 +8,8 @@ use crate::fork::PerProcess;
 use crate::{DataPtr, Device};
 
 pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// A block so large has left the caches by the time that its end is cleared.
+const CLEARED_ON_USE: usize = 8 << 20;
 const MOST_KEPT_BYTES: usize = 256 << 20;
 
 /// The capacity of all mappings, and the most of it that was ever in use at once.
@@ -44,6 +46,23 @@ impl Mapping {
 
     fn start(&self) -> *mut u8 {
         self.base.wrapping_add(self.base.addr().wrapping_neg() % HUGE_PAGE)
+    }
+
+    /// Makes the first `nbytes` zero.
+    ///
+    /// The huge pages of a large block go back to the kernel, which clears each on the thread that
+    /// first uses it, and so into that thread's cache. Small pages would fault too often for that.
+    fn clear(&mut self, nbytes: usize) {
+        assert!(nbytes <= self.capacity);
+        let (start, whole) = (self.start(), nbytes / HUGE_PAGE * HUGE_PAGE);
+        // SAFETY: these bytes are in a private anonymous mapping, which no block uses. Its pages
+        // read as zeros after this advice.
+        unsafe {
+            let is_returned = nbytes >= CLEARED_ON_USE
+                && libc::madvise(start.cast(), whole, libc::MADV_DONTNEED) == 0;
+            let done = if is_returned { whole } else { 0 };
+            start.add(done).write_bytes(0, nbytes - done);
+        }
     }
 }
 
@@ -102,10 +121,8 @@ fn reuse(nbytes: usize) -> Option<Mapping> {
 
 pub(super) fn allocate(nbytes: usize, contents: Contents) -> Option<DataPtr> {
     let mapping = match reuse(nbytes) {
-        // Clearing pages that are there is several times as quick as faulting new ones in.
-        Some(mapping) if contents == Contents::Zeros => {
-            // SAFETY: the mapping has room for `nbytes`, and no block uses it.
-            unsafe { mapping.start().write_bytes(0, nbytes) };
+        Some(mut mapping) if contents == Contents::Zeros => {
+            mapping.clear(nbytes);
             mapping
         }
         Some(mapping) => mapping,

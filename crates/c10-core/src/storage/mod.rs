@@ -95,15 +95,13 @@ impl Storage {
     pub fn small(nbytes: usize) -> Option<(Self, *mut u8)> {
         CpuAllocator::serves_as_small(nbytes).then_some(())?;
         let mut start = std::ptr::null_mut();
-        let make = {
+        let storage = Self::build_with(
             #[inline(always)]
-            || {
-                let data = CpuAllocator::small(nbytes).ok_or(())?;
-                start = data.as_ptr();
-                Ok::<_, ()>(data)
-            }
-        };
-        Some((Self::build_with(make, Some(&CpuAllocator), true).ok()?, start))
+            || CpuAllocator::small(nbytes).inspect(|it| start = it.as_ptr()).ok_or(()),
+            Some(&CpuAllocator),
+            true,
+        );
+        Some((storage.ok()?, start))
     }
 
     /// A resizable storage of `nbytes` zeros, from the device's default allocator.

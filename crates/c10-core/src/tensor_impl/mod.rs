@@ -148,14 +148,14 @@ impl TensorImpl {
         Ok(Self::assemble(Some(storage), keys, dtype, Some(device), strided))
     }
 
-    /// A new dense tensor on `storage` with this one's dtype and layout, from offset 0.
+    /// A new dense tensor on the CPU's `storage` with this one's dtype and layout, from offset 0.
     #[inline(always)]
     #[doc(hidden)]
-    pub fn like_on(&self, storage: Storage) -> Option<Self> {
+    pub fn like_on(&self, storage: Storage) -> Self {
         let device = storage.device();
-        let keys = keys_of_new_tensor(DispatchKey::Dense.on(backend_of(device).ok()?).into());
-        let strided = self.strided.rewound();
-        Some(Self::assemble(Some(storage), keys, self.dtype, Some(device), strided))
+        assert!(device.is_cpu());
+        let keys = keys_of_new_tensor(DispatchKey::Dense.on(Backend::CPU).into());
+        Self::assemble(Some(storage), keys, self.dtype, Some(device), self.strided.rewound())
     }
 
     #[inline(always)]
@@ -296,7 +296,7 @@ fn backend_of(device: Device) -> Result<Backend> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn keys_of_new_tensor(keys: DispatchKeySet) -> DispatchKeySet {
     let backend = keys.highest_backend();
     let keys = (keys | DispatchKeySet::autocast_for(backend)) - DispatchKeySet::PYTHON;

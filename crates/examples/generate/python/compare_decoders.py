@@ -22,6 +22,13 @@ from export_decoder import export
 sys.path.append(str(Path(__file__).resolve().parents[3] / "internal/bench/runner"))
 from example_figures import build, machine, publish  # noqa: E402
 
+MODEL_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model.safetensors",
+)
 PROMPTS = (
     "Why is the sky blue? Explain it in detail.",
     "Write a long story about a lighthouse keeper.",
@@ -58,7 +65,7 @@ def main() -> int:
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
-    folder = Path(transformers.utils.cached_file(args.model, "config.json")).parent
+    folder = [Path(transformers.utils.cached_file(args.model, it)) for it in MODEL_FILES][0].parent
     command = [build("generate"), f"--model={folder}", f"--threads={args.threads}"]
     command.append(f"--max-tokens={args.tokens}")
     lines = [

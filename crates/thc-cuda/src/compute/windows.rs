@@ -123,15 +123,17 @@ pub unsafe fn weighted(
     let mut table = list::with_capacity(1 + taps.iter().map(|it| 1 + 2 * it.len()).sum::<usize>())?;
     table.push(0u64);
     taps.iter().for_each(|it| table.push(table[table.len() - 1] + it.len() as u64));
-    table.extend(taps.iter().flatten().flat_map(|&(place, weight)| [place as u64, bits(weight)]));
-    let (table, count) = (Scratch::with(&table, stream)?, outer * taps.len() * inner);
+    table.extend(
+        taps.as_flattened().iter().flat_map(|&(place, weight)| [place as u64, bits(weight)]),
+    );
+    let (table, count) = (Scratch::with(&table, stream)?, outer * taps.outputs() * inner);
     let addresses = [
         dst.address(),
         src.address(),
         table.address(),
-        table.address() + 8 * (taps.len() as u64 + 1),
+        table.address() + 8 * (taps.outputs() as u64 + 1),
     ];
-    let [inner, outputs] = [inner, taps.len()].map(|it| Divider::new(it as u64));
+    let [inner, outputs] = [inner, taps.outputs()].map(|it| Divider::new(it as u64));
     let weighted = Weighted { addresses, count: count as u32, size: size as u32, inner, outputs };
     // SAFETY: each result gets a thread, and the table is ordered on this stream.
     unsafe { launch((Module::Windows, "weighted", src.dtype()), count as u64, weighted, stream) }

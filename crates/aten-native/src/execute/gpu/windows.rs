@@ -99,8 +99,11 @@ pub(crate) fn weighted(
     else {
         return Ok(None);
     };
-    let (count, lane) = ((outer * inner as u64).saturating_mul(taps.len() as u64), lane_of(dtype)?);
-    if !is_countable(count.max(numel(x)? as u64)) || taps.iter().flatten().any(|it| it.0 >= size) {
+    let (count, lane) =
+        ((outer * inner as u64).saturating_mul(taps.outputs() as u64), lane_of(dtype)?);
+    if !is_countable(count.max(numel(x)? as u64))
+        || taps.as_flattened().iter().any(|it| it.0 >= size)
+    {
         return Ok(None);
     }
     // SAFETY: `x` is just those lines, each tap is inside one, and each list of taps gives a lane.
