@@ -154,11 +154,16 @@ impl Winograd {
                                     weights.skip(point * per_point + first * inputs),
                                     inputs,
                                 );
+                                let following = match point + 1 {
+                                    36 => (first + width) % outputs * inputs,
+                                    next => next * per_point + first * inputs,
+                                };
                                 let place = (sums[point * STRIP..].as_mut_ptr(), sums_pitch);
                                 // SAFETY: `sums` has a row for each patch, with a strip for each point.
                                 unsafe {
-                                    block::write(
+                                    block::write_before(
                                         &Product::of(left, right),
+                                        Some(weights.skip(following)),
                                         (0..own.len(), 0..width),
                                         place,
                                         &mut Scratch::default(),

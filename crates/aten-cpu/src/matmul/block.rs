@@ -8,7 +8,8 @@ use c10_core::Element;
 use super::dots::{COLUMNS, Dots};
 use super::factors::{Elements, Matrix, Product, Right, with_right};
 use super::scratch::Scratch;
-use super::tile::{ROWS, Tile};
+use super::tile::{Ahead, ROWS, STREAMS, Tile};
+use crate::copy::arch::LINE;
 use crate::{Function, Lane};
 
 /// The most columns of a block. With its depth, it takes a quarter of a megabyte.
@@ -43,6 +44,22 @@ struct Panels {
 /// An operand does not have them, or the factors differ in depth.
 pub(crate) unsafe fn write<T: Lane>(
     product: &Product<'_, T>,
+    part: (Range<usize>, Range<usize>),
+    out: (*mut T, usize),
+    scratch: &mut Scratch,
+) {
+    // SAFETY: the caller has that part of `out`.
+    unsafe { write_before(product, None, part, out, scratch) }
+}
+
+/// [`write`], which at its end fetches the packed factor that is `following`, and not what lies
+/// after its own.
+///
+/// # Safety
+/// As [`write`].
+pub(crate) unsafe fn write_before<T: Lane>(
+    product: &Product<'_, T>,
+    following: Option<Elements<'_, T>>,
     (rows, columns): (Range<usize>, Range<usize>),
     (out, stride): (*mut T, usize),
     scratch: &mut Scratch,
@@ -95,7 +112,10 @@ pub(crate) unsafe fn write<T: Lane>(
             let run = part.min(left.run - skip);
             let depth = done..done + offsets.len() * run;
             let (is_first, is_last) = (done == 0, depth.end == left.depth());
-            let panels = panels_of(right, left.rows, depth.clone(), strip.clone(), scratch);
+            let mut panels = panels_of(right, left.rows, depth.clone(), strip.clone(), scratch);
+            if let Some(following) = following.filter(|_| is_last && strip.end == columns.end) {
+                panels.next = following.raw().1.addr().wrapping_sub(panels.first.addr());
+            }
             let multiply =
                 kernels.multiply[panels.kind].expect("only `f32` has narrow factors").tile;
             done = depth.end;
@@ -103,13 +123,6 @@ pub(crate) unsafe fn write<T: Lane>(
             // Rows are shared evenly, since a tile of one or two would wait for its own sums.
             let count = rows.len().div_ceil(ROWS);
             let (least, longer) = (rows.len() / count.max(1), rows.len() % count.max(1));
-            // A few tiles fetch the next block between them, so that memory is busy while they
-            // compute. Asking for one line many times would stall.
-            let pace = if is_bound_by_memory {
-                panels.row_bytes.div_ceil(count.max(1)).min(64)
-            } else {
-                64
-            };
             for index in 0..count {
                 let (row, height) = (
                     rows.start + index * least + index.min(longer),
@@ -141,7 +154,6 @@ pub(crate) unsafe fn write<T: Lane>(
                         addend.filter(|_| is_last).map_or(absent, at);
                     // Each panel has other tiles for that.
                     let turn = (index + number * count.div_ceil(STRIP / kernels.panel)) % count;
-                    let is_scout = turn * pace < panels.row_bytes;
                     let tile = Tile {
                         left: starts,
                         offsets,
@@ -156,12 +168,12 @@ pub(crate) unsafe fn write<T: Lane>(
                         rectifies: is_last && product.activation == Some(Function::Relu),
                         out,
                         out_stride: stride,
-                        ahead: right.wrapping_add(if is_scout {
-                            panels.next + turn * depth.len() * pace
-                        } else {
-                            512
-                        }),
-                        pace: if is_scout { pace } else { 64 },
+                        ahead: panels.ahead::<T>(
+                            (right, kernels.lanes),
+                            [turn, count],
+                            depth.len(),
+                            is_bound_by_memory,
+                        ),
                     };
                     // SAFETY: the assertions above cover what the tile reads, and the caller what
                     // it writes.
@@ -188,6 +200,34 @@ pub(crate) unsafe fn write<T: Lane>(
 }
 
 impl Panels {
+    /// The tiles of a `panel` fetch the next block's between them, so that memory is busy while
+    /// they compute. This is the part of number `turn` among `count`.
+    #[inline(always)]
+    fn ahead<T: Lane>(
+        &self,
+        (panel, lanes): (*const u8, usize),
+        [turn, count]: [usize; 2],
+        depth: usize,
+        is_bound_by_memory: bool,
+    ) -> Ahead {
+        let has_streams = is_bound_by_memory && lanes * size_of::<T>() >= LINE;
+        let (row_bytes, gap) = match self.row_bytes / STREAMS {
+            part if has_streams => (part, part * depth),
+            _ => (self.row_bytes, 0),
+        };
+        // Asking for one line many times would stall.
+        let pace = if is_bound_by_memory { row_bytes.div_ceil(count).min(LINE) } else { LINE };
+        if turn * pace < row_bytes {
+            Ahead {
+                first: panel.wrapping_add(self.next).wrapping_add(turn * depth * pace),
+                pace,
+                gap,
+            }
+        } else {
+            Ahead { first: panel.wrapping_add(512), pace: LINE, gap: 0 }
+        }
+    }
+
     fn in_scratch<T: Lane>(packed: &[T], depth: usize) -> Self {
         let stride = T::kernels().panel;
         let between = depth * stride * size_of::<T>();
@@ -266,16 +306,20 @@ unsafe fn write_dots<T: Lane, S>(
     (rows, columns): (Range<usize>, Range<usize>),
     (out, stride): (*mut T, usize),
 ) {
-    let (left, next) = (&product.left, COLUMNS * turned.strides[0] * size_of::<S>());
+    let (left, next) = (&product.left, turned.strides[0] * size_of::<S>());
     let multiply = T::kernels().multiply[kind].expect("only `f32` has narrow factors").dots;
-    for first in columns.clone().step_by(COLUMNS) {
-        let others =
-            std::array::from_fn(|it| turned.row((first + it).min(columns.end - 1)).as_ptr().cast());
+    // Those of one call are far apart, so that each goes on with a long run of memory.
+    let apart = columns.len().div_ceil(COLUMNS);
+    for first in columns.clone().take(apart) {
+        let others = std::array::from_fn(|it| {
+            turned.row((first + it * apart).min(columns.end - 1)).as_ptr().cast()
+        });
         for row in rows.clone() {
             let dots =
                 Dots { left: &left.data[left.start(row)..][..left.run], columns: others, next };
             // SAFETY: `write` has checked that the factors have one depth, and `kind` is for `S`.
-            for (column, sum) in (first..columns.end).zip(unsafe { multiply(&dots) }) {
+            for (column, sum) in (first..columns.end).step_by(apart).zip(unsafe { multiply(&dots) })
+            {
                 let bias = product
                     .bias
                     .map_or(T::ZERO, |it| it.data[row * it.strides[0] + column * it.strides[1]]);

@@ -10,6 +10,7 @@ use c10_core::{bf16, f16};
 use super::dots::{COLUMNS, Dots};
 use super::registers::{Portable, Register};
 use crate::Lane;
+use crate::copy::arch::LINE;
 use crate::number::Number;
 
 /// The most rows of a tile.
@@ -34,11 +35,23 @@ pub(crate) struct Tile<'a, T> {
     pub rectifies: bool,
     pub out: *mut T,
     pub out_stride: usize,
+    pub ahead: Ahead,
+}
+
+/// The memory that a tile asks for while it computes.
+#[derive(Clone, Copy)]
+pub(crate) struct Ahead {
     /// A cache line from here on is asked for in each step.
-    pub ahead: *const u8,
+    pub first: *const u8,
     /// How many bytes that moves on in each step.
     pub pace: usize,
+    /// If it is not 0, there are [`STREAMS`] such places, this many bytes apart. Only registers as
+    /// wide as a line heed it.
+    pub gap: usize,
 }
+
+/// A core fetches one run of memory at two thirds of the speed that it has for this many together.
+pub(super) const STREAMS: usize = 4;
 
 /// What the right factor's elements are stored as.
 pub(super) trait Stored<T: Lane>: Number {
@@ -102,7 +115,16 @@ pub(super) unsafe fn multiply<
                 }
             }
         }
-        let (mut right, mut ahead) = (tile.right.cast::<S>(), tile.ahead);
+        let (mut right, mut ahead) = (tile.right.cast::<S>(), tile.ahead.first);
+        let Ahead { pace, gap, .. } = tile.ahead;
+        // Streams are slow, and leave out the steps that would ask for the same line again.
+        let idle = if pace > LINE / 2 {
+            0
+        } else if pace > LINE / 4 {
+            1
+        } else {
+            3
+        };
         for &offset in tile.offsets {
             let left: [_; HEIGHT] = std::array::from_fn(
                 #[inline(always)]
@@ -113,15 +135,20 @@ pub(super) unsafe fn multiply<
                     #[inline(always)]
                     |at| S::load(right.add(at * R::LANES)),
                 );
-                R::prefetch(ahead);
+                if size_of::<R>() < LINE || gap == 0 {
+                    R::prefetch(ahead);
+                } else if step & idle == 0 {
+                    for stream in 0..STREAMS {
+                        R::prefetch(ahead.wrapping_add(stream * gap));
+                    }
+                }
                 for row in 0..HEIGHT {
                     let factor = R::splat(*left[row].add(step));
                     for at in 0..ACROSS {
                         sums[row][at] = sums[row][at].add_product(factor, factors[at]);
                     }
                 }
-                (right, ahead) =
-                    (right.wrapping_add(tile.right_stride), ahead.wrapping_add(tile.pace));
+                (right, ahead) = (right.wrapping_add(tile.right_stride), ahead.wrapping_add(pace));
             }
         }
         // Each block of the depth is summed on its own, which keeps digits.
