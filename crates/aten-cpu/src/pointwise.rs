@@ -262,16 +262,11 @@ impl<T: Lane> Job<'_, T> {
                             }
                         }
                         Register::Apply(tile, operands, arity) => {
-                            let operands = [0, 1, 2, 3].map(|it| {
-                                if it < arity {
-                                    std::slice::from_raw_parts(
-                                        values[usize::from(operands[it])],
-                                        len,
-                                    )
-                                } else {
-                                    &[]
-                                }
-                            });
+                            let mut given: [&[T]; 4] = [&[]; 4];
+                            for (given, operand) in given.iter_mut().zip(operands).take(arity) {
+                                *given =
+                                    std::slice::from_raw_parts(values[usize::from(operand)], len);
+                            }
                             let out = match is_direct && index + 1 == registers.len() {
                                 true => std::slice::from_raw_parts_mut(
                                     self.dst.start.add(place(0, 0, T::DTYPE)).cast(),
@@ -279,7 +274,7 @@ impl<T: Lane> Job<'_, T> {
                                 ),
                                 false => tile_of(index, 0..len),
                             };
-                            tile(out, &operands[..arity]);
+                            tile(out, &given[..arity]);
                         }
                     }
                 }

@@ -24,13 +24,40 @@ impl Streamer {
         unsafe {
             dst.copy_from_nonoverlapping(src, head);
             #[cfg(target_arch = "x86_64")]
-            for line in (head..end).step_by(LINE) {
-                use std::arch::x86_64::{_mm_loadu_si128, _mm_stream_si128};
-                for at in [line, line + 16, line + 32, line + 48] {
-                    _mm_stream_si128(dst.add(at).cast(), _mm_loadu_si128(src.add(at).cast()));
-                }
-            }
+            stream_lines(dst.add(head), src.add(head), end - head);
             dst.add(end).copy_from_nonoverlapping(src.add(end), len - end);
+        }
+    }
+}
+
+/// # Safety
+/// `dst` is the start of a line, and both have `len` bytes, which are whole lines.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+unsafe fn stream_lines(dst: *mut u8, src: *const u8, len: usize) {
+    use std::arch::x86_64::*;
+
+    use crate::vector::{InstructionSet, instruction_set};
+
+    #[target_feature(enable = "avx512f")]
+    unsafe fn whole(dst: *mut u8, src: *const u8, len: usize) {
+        for at in (0..len).step_by(LINE) {
+            // SAFETY: the caller has this line on both sides.
+            unsafe {
+                _mm512_stream_si512(dst.add(at).cast(), _mm512_loadu_si512(src.add(at).cast()))
+            };
+        }
+    }
+
+    // SAFETY: the caller has the lines, and a set is chosen only if the CPU has it.
+    unsafe {
+        if matches!(instruction_set(), InstructionSet::Avx512) {
+            return whole(dst, src, len);
+        }
+        for line in (0..len).step_by(LINE) {
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(dst.add(at).cast(), _mm_loadu_si128(src.add(at).cast()));
+            }
         }
     }
 }

@@ -109,8 +109,16 @@ impl Slide {
     }
 
     /// The first element of the input in the window at `position`, and how many it has there.
+    #[inline]
     pub fn seen_from(&self, position: usize) -> (usize, usize) {
         let start = position * self.stride;
+        // Most windows are wholly inside, and need no division.
+        if let Some(first) = start.checked_sub(self.padding)
+            && self.kernel.saturating_mul(self.dilation) <= self.input.saturating_sub(first)
+            && self.kernel > 0
+        {
+            return (first, self.kernel);
+        }
         let taps_to =
             |place: usize| (place + self.padding).saturating_sub(start).div_ceil(self.dilation);
         let taps = taps_to(0)..taps_to(self.input).min(self.kernel);
