@@ -23,7 +23,7 @@ pub struct Options {
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
     let listed = cmd!(shell, "cargo +nightly fuzz list --fuzz-dir {PACKAGE}").read().context(
-        "fuzzing needs `rustup toolchain install nightly` and `cargo install cargo-fuzz`",
+        "fuzzing needs `rustup toolchain install nightly` and `cargo install --locked cargo-fuzz`",
     )?;
     let all: Vec<_> = listed.lines().map(str::to_owned).collect();
     for target in &options.targets {

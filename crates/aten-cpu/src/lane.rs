@@ -79,8 +79,8 @@ macro_rules! lanes {
 }
 
 lanes! {
-    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, crate::pack::tile_of, fastest;
-    f64: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, portable;
+    f32: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, crate::pack::tile_of, for_floats;
+    f64: 0.0, 1.0, std::ops::Add::add, std::ops::Mul::mul, function::real, for_doubles;
     i64: 0, 1, i64::wrapping_add, i64::wrapping_mul, function::integer, portable;
     Complex64: Self::new(0.0, 0.0), Self::new(1.0, 0.0), std::ops::Add::add, std::ops::Mul::mul, function::complex, portable;
 }

@@ -8,7 +8,6 @@ use super::dots::{self, COLUMNS, Dots};
 use super::tile::{Stored, Tile, multiply};
 use crate::Lane;
 use crate::number::Number;
-use crate::vector::on_best_set;
 
 /// A register of elements.
 ///
@@ -140,18 +139,8 @@ impl<T: Lane> Register for Portable<T> {
     }
 
     unsafe fn enter<S: Stored<T>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, T>) {
-        let run = {
-            #[inline(always)]
-            || {
-                // SAFETY: the caller vouches for the tile.
-                unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
-            }
-        };
-        if const { T::DTYPE as u8 == c10_core::ScalarType::Double as u8 } {
-            on_best_set(run)
-        } else {
-            run()
-        }
+        // SAFETY: the caller vouches for the tile.
+        unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
     }
 
     unsafe fn enter_dots<S: Stored<T>>(dots: &Dots<'_, T>) -> [T; COLUMNS] {
@@ -160,12 +149,12 @@ impl<T: Lane> Register for Portable<T> {
     }
 }
 
-/// Implements [`Register`] of `f32` from the bodies of its methods, which are intrinsics.
+/// Implements [`Register`] from the bodies of its methods, which are intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! register {
-    ($type:ty, $features:literal, $lanes:literal x $across:literal, $(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)+) => {
+    ($type:ty, $element:ty, $features:literal, $lanes:literal x $across:literal, $(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)+) => {
         impl Register for $type {
-            type Element = f32;
+            type Element = $element;
             const LANES: usize = $lanes;
             const ACROSS: usize = $across;
 
@@ -183,14 +172,14 @@ macro_rules! register {
             }
 
             #[target_feature(enable = $features)]
-            unsafe fn enter<S: Stored<f32>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, f32>) {
+            unsafe fn enter<S: Stored<$element>, const ROWS: usize, const ACROSS: usize>(tile: &Tile<'_, $element>) {
                 // SAFETY: the caller vouches for the tile, and this function has the instruction
                 // set.
                 unsafe { multiply::<Self, S, ROWS, ACROSS>(tile) }
             }
 
             #[target_feature(enable = $features)]
-            unsafe fn enter_dots<S: Stored<f32>>(dots: &Dots<'_, f32>) -> [f32; COLUMNS] {
+            unsafe fn enter_dots<S: Stored<$element>>(dots: &Dots<'_, $element>) -> [$element; COLUMNS] {
                 // SAFETY: the caller vouches for the columns, and this function has the instruction
                 // set.
                 unsafe { dots::multiply::<Self, S>(dots) }
@@ -206,7 +195,7 @@ use std::arch::x86_64::*;
 
 // `max` gives its second operand if either is a NaN.
 #[cfg(target_arch = "x86_64")]
-register! { __m512, "avx512f,avx512bw,avx512vl", 16 x 4,
+register! { __m512, f32, "avx512f,avx512bw,avx512vl", 16 x 4,
     fn splat(value: f32) -> Self { _mm512_set1_ps(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm512_fmadd_ps(a, b, self) }
     fn add(self, other: Self) -> Self { _mm512_add_ps(self, other) }
@@ -220,7 +209,7 @@ register! { __m512, "avx512f,avx512bw,avx512vl", 16 x 4,
 }
 
 #[cfg(target_arch = "x86_64")]
-register! { __m256, "avx2,fma,f16c", 8 x 2,
+register! { __m256, f32, "avx2,fma,f16c", 8 x 2,
     fn splat(value: f32) -> Self { _mm256_set1_ps(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm256_fmadd_ps(a, b, self) }
     fn add(self, other: Self) -> Self { _mm256_add_ps(self, other) }
@@ -232,10 +221,36 @@ register! { __m256, "avx2,fma,f16c", 8 x 2,
 }
 
 #[cfg(target_arch = "aarch64")]
-register! { float32x4_t, "neon", 4 x 4,
+register! { float32x4_t, f32, "neon", 4 x 4,
     fn splat(value: f32) -> Self { vdupq_n_f32(value) }
     fn add_product(self, a: Self, b: Self) -> Self { vfmaq_f32(self, a, b) }
     fn add(self, other: Self) -> Self { vaddq_f32(self, other) }
     fn rectified(self) -> Self { vmaxq_f32(vdupq_n_f32(0.0), self) }
     fn load_bf16(first: *const bf16) -> Self { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(first.cast()))) }
+}
+
+#[cfg(target_arch = "x86_64")]
+register! { __m512d, f64, "avx512f", 8 x 4,
+    fn splat(value: f64) -> Self { _mm512_set1_pd(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { _mm512_fmadd_pd(a, b, self) }
+    fn add(self, other: Self) -> Self { _mm512_add_pd(self, other) }
+    fn rectified(self) -> Self { _mm512_max_pd(_mm512_setzero_pd(), self) }
+    fn load_first(first: *const f64, count: usize) -> Self { _mm512_maskz_loadu_pd(((1u32 << count) - 1) as u8, first) }
+    fn store_first(self, first: *mut f64, count: usize) { _mm512_mask_storeu_pd(first, ((1u32 << count) - 1) as u8, self) }
+}
+
+#[cfg(target_arch = "x86_64")]
+register! { __m256d, f64, "avx2,fma", 4 x 2,
+    fn splat(value: f64) -> Self { _mm256_set1_pd(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { _mm256_fmadd_pd(a, b, self) }
+    fn add(self, other: Self) -> Self { _mm256_add_pd(self, other) }
+    fn rectified(self) -> Self { _mm256_max_pd(_mm256_setzero_pd(), self) }
+}
+
+#[cfg(target_arch = "aarch64")]
+register! { float64x2_t, f64, "neon", 2 x 4,
+    fn splat(value: f64) -> Self { vdupq_n_f64(value) }
+    fn add_product(self, a: Self, b: Self) -> Self { vfmaq_f64(self, a, b) }
+    fn add(self, other: Self) -> Self { vaddq_f64(self, other) }
+    fn rectified(self) -> Self { vmaxq_f64(vdupq_n_f64(0.0), self) }
 }

@@ -241,6 +241,25 @@ impl<T: Lane> Kernels<T> {
     }
 }
 
+/// Calls `$make` with the register of the instruction set in use.
+macro_rules! of_best_set {
+    ($make:ident, $avx512:ident, $avx2:ident, $neon:ident, $element:ty) => {{
+        #[cfg(target_arch = "x86_64")]
+        {
+            use crate::vector::{InstructionSet, instruction_set};
+            match instruction_set() {
+                InstructionSet::Avx512 => Self::$make::<std::arch::x86_64::$avx512>(),
+                InstructionSet::Avx2 => Self::$make::<std::arch::x86_64::$avx2>(),
+                InstructionSet::Default => Self::$make::<Portable<$element>>(),
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        return Self::$make::<std::arch::aarch64::$neon>();
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        Self::$make::<Portable<$element>>()
+    }};
+}
+
 impl Kernels<f32> {
     fn with_narrow<R: Register<Element = f32>>() -> Self {
         Self {
@@ -253,22 +272,14 @@ impl Kernels<f32> {
         }
     }
 
-    pub(crate) fn fastest() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::x86_64::{__m256, __m512};
+    pub(crate) fn for_floats() -> Self {
+        of_best_set!(with_narrow, __m512, __m256, float32x4_t, f32)
+    }
+}
 
-            use crate::vector::{InstructionSet, instruction_set};
-            match instruction_set() {
-                InstructionSet::Avx512 => Self::with_narrow::<__m512>(),
-                InstructionSet::Avx2 => Self::with_narrow::<__m256>(),
-                InstructionSet::Default => Self::with_narrow::<Portable<f32>>(),
-            }
-        }
-        #[cfg(target_arch = "aarch64")]
-        return Self::with_narrow::<std::arch::aarch64::float32x4_t>();
-        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-        Self::with_narrow::<Portable<f32>>()
+impl Kernels<f64> {
+    pub(crate) fn for_doubles() -> Self {
+        of_best_set!(of, __m512d, __m256d, float64x2_t, f64)
     }
 }
 

@@ -42,6 +42,7 @@ fn products_are_right_at_every_edge_and_layout() -> Result<()> {
             (a.clone(), turned(&b)?),
             (turned(&a)?, b.clone()),
             (double(&a)?, double(&b)?),
+            (double(&a)?, turned(&double(&b)?)?),
         ] {
             assert_close(&a.matmul(&b)?, &wanted, sizes);
         }
