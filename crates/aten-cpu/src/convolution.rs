@@ -233,10 +233,8 @@ fn weigh<T: Lane, const N: usize>(
     out: &mut [T],
 ) -> usize {
     while first + N <= out.len() {
-        let mut sums: [T; N] = std::array::from_fn(
-            #[inline(always)]
-            |it| bias[first..first + N][it],
-        );
+        let mut sums = [T::ZERO; N];
+        sums.copy_from_slice(&bias[first..first + N]);
         for (tap, offset) in offsets.iter().enumerate() {
             let (values, weights) =
                 (&src[offset + first..][..N], &weights[tap * out.len() + first..][..N]);

@@ -69,12 +69,16 @@ pub fn common_divisor(a: i64, b: i64) -> i64 {
 
 #[inline(always)]
 pub fn log_add_exp<T: Real>(a: T, b: T) -> T {
-    if a.is_infinite() && a == b { a } else { a.larger(b) + (-(a - b).abs()).exponential().ln_1p() }
+    if a.is_infinite() && a == b {
+        a
+    } else {
+        a.larger(b) + (-(a - b).abs()).exponential().logarithm_1p()
+    }
 }
 
 #[inline(always)]
 pub fn logit<T: Real>(share: T) -> T {
-    (share / (T::ONE - share)).ln()
+    (share / (T::ONE - share)).logarithm()
 }
 
 /// Winitzki's approximation, and then Newton's method. In the tails that works on `erfc`, which

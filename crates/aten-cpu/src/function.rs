@@ -8,7 +8,7 @@ use c10_core::{Complex64, bf16, f16};
 
 use crate::formulas::*;
 use crate::number::Number;
-use crate::vector::on_best_set;
+use crate::vector::vectorized;
 use crate::{Lane, Real};
 
 /// Fills a whole slice from the operands' slices, which are at least as long.
@@ -18,18 +18,14 @@ macro_rules! tile {
     (($($operand:ident),+) $formula:expr) => {
         Some(|out, operands| {
             let &[$($operand),+] = operands else { panic!("a function got other operands than it takes") };
-            let mut run = {
-                #[inline(always)]
-                || {
-                    $(let $operand = &$operand[..out.len()];)+
-                    for index in 0..out.len() {
-                        $(let $operand = $operand[index];)+
-                        out[index].write($formula);
-                    }
-                }
-            };
             // Only `f32` is worth its code three times.
-            if const { size_of::<T>() == 4 } { on_best_set(run) } else { run() }
+            vectorized!(if size_of::<T>() == 4 => {
+                $(let $operand = &$operand[..out.len()];)+
+                for index in 0..out.len() {
+                    $(let $operand = $operand[index];)+
+                    out[index].write($formula);
+                }
+            })
         })
     };
     ($operands:tt) => { None };
@@ -127,7 +123,7 @@ functions! {
     Lcm(a, b) [] [a.checked_div(common_divisor(a, b)).unwrap_or(0).times(b)] [];
     LogAddExp(a, b) [log_add_exp(a, b)] [] [complex_log_add_exp(a, b)];
     LogAddExp2(a, b) [log_add_exp(a * T::of(LN_2), b * T::of(LN_2)) / T::of(LN_2)] [] [];
-    Xlogy(a, b) [if a == T::ZERO && !b.is_nan() { T::ZERO } else { a * b.ln() }] [] [];
+    Xlogy(a, b) [if a == T::ZERO && !b.is_nan() { T::ZERO } else { a * b.logarithm() }] [] [];
     Ldexp(a, b) [T::of(libm::ldexp(a.cast(), b.cast::<f64>() as i32))] [] [];
     Clamp(a, low, high) [a.larger(low).smaller(high)] [a.max(low).min(high)] [];
     Where(test, a, b)
@@ -191,11 +187,11 @@ functions! {
     Rsqrt(a) [a.sqrt().recip()] [] [a.sqrt().finv()];
     Exp(a) [a.exponential()] [] [a.exp()];
     Exp2(a) [a.exp2()] [] [a.exp2()];
-    Expm1(a) [a.exp_m1()] [] [complex_exp_m1(a)];
-    Log(a) [a.ln()] [] [a.ln()];
+    Expm1(a) [a.exponential_m1()] [] [complex_exp_m1(a)];
+    Log(a) [a.logarithm()] [] [a.ln()];
     Log2(a) [a.log2()] [] [a.log2()];
     Log10(a) [a.log10()] [] [a.log10()];
-    Log1p(a) [a.ln_1p()] [] [complex_ln_1p(a)];
+    Log1p(a) [a.logarithm_1p()] [] [complex_ln_1p(a)];
     Sin(a) [a.sin()] [] [a.sin()];
     Cos(a) [a.cos()] [] [a.cos()];
     Tan(a) [a.tan()] [] [complex_tanh(a * T::I) * -T::I];
@@ -219,21 +215,21 @@ functions! {
 
     Relu(a) [a.larger(T::ZERO)] [a.max(0)] [];
     Sigmoid(a) [a.sigmoid()] [] [(T::ONE + (-a).exp()).finv()];
-    LogSigmoid(a) [a.smaller(T::ZERO) - (-a.abs()).exponential().ln_1p()] [] [];
+    LogSigmoid(a) [a.smaller(T::ZERO) - (-a.abs()).exponential().logarithm_1p()] [] [];
     Silu(a) [a / (T::ONE + (-a).exponential())] [] [a.fdiv(T::ONE + (-a).exp())];
     Gelu(a) [a * T::of(0.5) * (T::ONE + (a * T::of(FRAC_1_SQRT_2)).error_function())] [] [];
     GeluTanh(a)
         [a * (T::of(2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2) * (a + T::of(0.044715) * a * a * a)).sigmoid()] []
         [];
-    Mish(a) [a * a.exponential().ln_1p().hyperbolic_tangent()] [] [];
+    Mish(a) [a * a.exponential().logarithm_1p().hyperbolic_tangent()] [] [];
     HardSigmoid(a) [hard_sigmoid(a)] [] [];
     HardSwish(a) [a * hard_sigmoid(a)] [] [];
     LeakyRelu(a, slope) [if a > T::ZERO { a } else { a * slope }] [] [];
     Elu(a, alpha, scale, inner)
-        [if a > T::ZERO { a * scale } else { (a * inner).exp_m1() * alpha * scale }] []
+        [if a > T::ZERO { a * scale } else { (a * inner).exponential_m1() * alpha * scale }] []
         [];
     Softplus(a, beta, limit)
-        [if a * beta > limit { a } else { (a * beta).exponential().ln_1p() / beta }] []
+        [if a * beta > limit { a } else { (a * beta).exponential().logarithm_1p() / beta }] []
         [];
     HardShrink(a, limit) [if a.abs() <= limit { T::ZERO } else { a }] [] [];
     SoftShrink(a, limit) [if a.abs() <= limit { T::ZERO } else { a - limit.copysign(a) }] [] [];

@@ -21,6 +21,7 @@ mod real;
 pub mod reduction;
 pub mod resize;
 pub mod rows;
+mod sine;
 pub mod sorting;
 mod streaming;
 mod threads;

@@ -109,7 +109,10 @@ macro_rules! tile {
         let (packs, rest) = $values.as_chunks::<$size>();
         let (places, others) = $out.as_chunks_mut::<$size>();
         for (place, &pack) in places.iter_mut().zip(packs) {
-            *place = $function(Pack(pack)).0.map(MaybeUninit::new);
+            let results = $function(Pack(pack)).0;
+            for lane in 0..$size {
+                place[lane].write(results[lane]);
+            }
         }
         ($values, $out) = (rest, others);
     };
@@ -122,6 +125,8 @@ pub(crate) fn tile_of(function: Function) -> Option<Tile<f32>> {
         Function::Gelu => Some(tile!(gelu)),
         Function::GeluTanh => Some(tile!(gelu_by_tanh)),
         Function::Exp => Some(tile!(exponential)),
+        Function::Sin => Some(crate::sine::tile::<false>),
+        Function::Cos => Some(crate::sine::tile::<true>),
         _ => crate::function::real(function),
     }
 }

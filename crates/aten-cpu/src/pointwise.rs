@@ -16,7 +16,7 @@ use crate::function::Tile;
 use crate::number::{Number, with_number};
 use crate::streaming::{Streamer, WORTH_STREAMING};
 use crate::threads::{for_each_range, threads_for};
-use crate::vector::on_best_set;
+use crate::vector::vectorized;
 use crate::{Function, Lane};
 
 /// The most tensors that a program reads.
@@ -334,18 +334,14 @@ unsafe fn load_rows<T: Copy>(
 /// three times.
 #[inline(always)]
 unsafe fn cast_run<A: Number, B: Number>(from: *const A, to: *mut B, count: usize) {
-    let work = {
-        #[inline(always)]
-        move || {
-            // Locals, which a write through a pointer is known not to change.
-            let (from, to, count) = (from, to, count);
-            for index in 0..count {
-                // SAFETY: the caller has both runs.
-                unsafe { to.add(index).write_unaligned(from.add(index).read_unaligned().cast()) };
-            }
+    vectorized!(if size_of::<A>() <= 4 && size_of::<B>() <= 4 => {
+        // Locals, which a write through a pointer is known not to change.
+        let (from, to, count) = (from, to, count);
+        for index in 0..count {
+            // SAFETY: the caller has both runs.
+            unsafe { to.add(index).write_unaligned(from.add(index).read_unaligned().cast()) };
         }
-    };
-    if const { size_of::<A>() <= 4 && size_of::<B>() <= 4 } { on_best_set(work) } else { work() }
+    });
 }
 
 unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut [MaybeUninit<T>]) {

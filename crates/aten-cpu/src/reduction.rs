@@ -191,8 +191,23 @@ pub fn scan<T: Lane>(
         (width, 4 * width),
         || (),
         |outer, out, ()| {
-            out.copy_from_slice(&src[outer * width..][..width]);
-            (inner..width).for_each(|index| out[index] = join.of(out[index - inner], out[index]));
+            let (first, later) = src[outer * width..][..width].split_at(inner);
+            let (mut before, out) = out.split_at_mut(inner);
+            before.copy_from_slice(first);
+            // One total stays in a register.
+            if let [mut total] = *before {
+                for (out, &value) in out.iter_mut().zip(later) {
+                    total = join.of(total, value);
+                    *out = total;
+                }
+                return;
+            }
+            for (row, values) in out.chunks_exact_mut(inner).zip(later.chunks_exact(inner)) {
+                for ((out, &total), &value) in row.iter_mut().zip(&*before).zip(values) {
+                    *out = join.of(total, value);
+                }
+                before = row;
+            }
         },
     );
 }

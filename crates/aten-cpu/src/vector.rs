@@ -60,8 +60,14 @@ pub(crate) fn on_best_set<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Evaluates an expression through [`on_best_set`].
+/// Evaluates an expression through [`on_best_set`], perhaps only if a constant holds.
+///
+/// A closure that is named first would be called through a shim. That is not always inlined, and
+/// the loop in it then loses its instruction set.
 macro_rules! vectorized {
+    (if $is_worth:expr => $work:block) => {
+        if const { $is_worth } { $crate::vector::vectorized!($work) } else $work
+    };
     ($work:expr $(,)?) => {
         $crate::vector::on_best_set(
             #[inline(always)]

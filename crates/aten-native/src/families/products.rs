@@ -192,6 +192,10 @@ pub(super) fn multiply(a: &Tensor, b: &Tensor, bias: Option<&Tensor>) -> Result<
     }
     let sizes = product_sizes(a.sizes()?, b.sizes()?)?;
     let bias = bias.map(|bias| bias.expand(&sizes).map(|_| bias)).transpose()?;
+    // One row has a kernel of its own, and one column would fill a single lane.
+    if a.dim() == 2 && b.dim() == 1 {
+        return multiply(b, &a.t()?, bias);
+    }
     if a.dim() == 1 || b.dim() == 1 {
         let (a, b) = (with_rank(a, 2)?, if b.dim() == 1 { b.unsqueeze(1)? } else { b.clone() });
         let full = product_sizes(a.sizes()?, b.sizes()?)?;
