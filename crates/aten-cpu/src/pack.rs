@@ -7,7 +7,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 use std::mem::MaybeUninit;
 
 use crate::function::{Function, Tile};
-use crate::vector::{halve, vectorized};
+use crate::vector::{halve, keep_turns_apart, vectorized};
 
 /// Adding this leaves the nearest integer in the last bits, with the bias of an exponent.
 const ROUNDER: f32 = 12_582_912.0 + 127.0;
@@ -109,6 +109,7 @@ macro_rules! tile {
         let (packs, rest) = $values.as_chunks::<$size>();
         let (places, others) = $out.as_chunks_mut::<$size>();
         for (place, &pack) in places.iter_mut().zip(packs) {
+            keep_turns_apart();
             let results = $function(Pack(pack)).0;
             for lane in 0..$size {
                 place[lane].write(results[lane]);

@@ -77,6 +77,13 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
+/// Marks a loop whose every turn fills vectors by itself. The compiler would otherwise put several
+/// turns side by side, and gather their elements one at a time.
+#[inline(always)]
+pub(crate) fn keep_turns_apart() {
+    std::hint::black_box(());
+}
+
 /// `known`, with `step` applied to each and its partner. A longer array would be kept in memory.
 #[inline(always)]
 pub(crate) fn zipped<T: Copy>(
@@ -121,6 +128,8 @@ pub(crate) fn fold<T: Copy>(
 /// Joins the halves of `values`, until one is left.
 #[inline(always)]
 pub(crate) fn halve<T: Copy>(values: [T; 16], join: impl Fn(T, T) -> T) -> T {
+    // Seen from here, the loop that made the values would get vectors as short as the last halves.
+    let values = std::hint::black_box(values);
     let values: [T; 8] = std::array::from_fn(
         #[inline(always)]
         |it| join(values[it], values[it + 8]),
