@@ -87,7 +87,8 @@ fn gelu<const N: usize>(x: Pack<N>) -> Pack<N> {
         -1.151_109_2,
         -1.,
     ];
-    let log = polynomial(each!(x => x.abs()), TAIL);
+    // The compiler would join both polynomials into one chain for each vector, too long to overlap.
+    let log = std::hint::black_box(polynomial(each!(x => x.abs()), TAIL));
     let tail = power_of_two(each!(log => if log < -127.0 { -127.0 } else { log }), 1.0);
     each!(x, tail => x * if x > 0.0 { 1.0 - tail } else { tail })
 }
@@ -98,7 +99,7 @@ macro_rules! tile {
         |out: &mut [MaybeUninit<f32>], operands: &[&[f32]]| {
             let (mut values, mut out) = (&operands[0][..out.len()], out);
             vectorized!({
-                tile!($function, 32, values, out);
+                tile!($function, 64, values, out);
                 tile!($function, 8, values, out);
                 tile!($function, 1, values, out);
                 _ = (values, out);

@@ -123,7 +123,12 @@ pub(crate) unsafe fn write_before<T: Lane>(
             // Rows are shared evenly, since a tile of one or two would wait for its own sums.
             let count = rows.len().div_ceil(ROWS);
             let (least, longer) = (rows.len() / count.max(1), rows.len() % count.max(1));
+            // Divisions are slow beside a shallow tile, so none is left for each.
+            let across = strip.len().div_ceil(kernels.panel);
+            let turns_apart = count.div_ceil(STRIP / kernels.panel);
+            let ahead = panels.ahead::<T>(kernels.lanes, count, depth.len(), is_bound_by_memory);
             for index in 0..count {
+                let mut turn = index;
                 let (row, height) = (
                     rows.start + index * least + index.min(longer),
                     least + usize::from(index < longer),
@@ -131,7 +136,8 @@ pub(crate) unsafe fn write_before<T: Lane>(
                 let starts = std::array::from_fn(|it| {
                     left.data.as_ptr().wrapping_add(left.start(row + it.min(height - 1)) + skip)
                 });
-                for (number, column) in strip.clone().step_by(kernels.panel).enumerate() {
+                for number in 0..across {
+                    let column = strip.start + number * kernels.panel;
                     let at = |it: Matrix<'_, T>| {
                         (
                             it.data
@@ -152,8 +158,6 @@ pub(crate) unsafe fn write_before<T: Lane>(
                     };
                     let (addend, [addend_stride, _]) =
                         addend.filter(|_| is_last).map_or(absent, at);
-                    // Each panel has other tiles for that.
-                    let turn = (index + number * count.div_ceil(STRIP / kernels.panel)) % count;
                     let tile = Tile {
                         left: starts,
                         offsets,
@@ -168,13 +172,11 @@ pub(crate) unsafe fn write_before<T: Lane>(
                         rectifies: is_last && product.activation == Some(Function::Relu),
                         out,
                         out_stride: stride,
-                        ahead: panels.ahead::<T>(
-                            (right, kernels.lanes),
-                            [turn, count],
-                            depth.len(),
-                            is_bound_by_memory,
-                        ),
+                        ahead: ahead(right, turn),
                     };
+                    // Each panel has other tiles that fetch.
+                    turn += turns_apart;
+                    turn -= if turn < count { 0 } else { count };
                     // SAFETY: the assertions above cover what the tile reads, and the caller what
                     // it writes.
                     unsafe { multiply(&tile, height) };
@@ -200,31 +202,31 @@ pub(crate) unsafe fn write_before<T: Lane>(
 }
 
 impl Panels {
-    /// The tiles of a `panel` fetch the next block's between them, so that memory is busy while
-    /// they compute. This is the part of number `turn` among `count`.
+    /// The `count` tiles of a panel fetch the next block's between them, so that memory is busy
+    /// while they compute. This gives the part of a tile, from its panel and its turn.
     #[inline(always)]
     fn ahead<T: Lane>(
-        &self,
-        (panel, lanes): (*const u8, usize),
-        [turn, count]: [usize; 2],
+        self,
+        lanes: usize,
+        count: usize,
         depth: usize,
         is_bound_by_memory: bool,
-    ) -> Ahead {
+    ) -> impl Fn(*const u8, usize) -> Ahead {
         let has_streams = is_bound_by_memory && lanes * size_of::<T>() >= LINE;
         let (row_bytes, gap) = match self.row_bytes / STREAMS {
             part if has_streams => (part, part * depth),
             _ => (self.row_bytes, 0),
         };
         // Asking for one line many times would stall.
-        let pace = if is_bound_by_memory { row_bytes.div_ceil(count).min(LINE) } else { LINE };
-        if turn * pace < row_bytes {
-            Ahead {
-                first: panel.wrapping_add(self.next).wrapping_add(turn * depth * pace),
-                pace,
-                gap,
+        let pace =
+            if is_bound_by_memory { row_bytes.div_ceil(count.max(1)).min(LINE) } else { LINE };
+        move |panel, turn| {
+            if turn * pace < row_bytes {
+                let first = panel.wrapping_add(self.next).wrapping_add(turn * depth * pace);
+                Ahead { first, pace, gap }
+            } else {
+                Ahead { first: panel.wrapping_add(512), pace: LINE, gap: 0 }
             }
-        } else {
-            Ahead { first: panel.wrapping_add(512), pace: LINE, gap: 0 }
         }
     }
 
