@@ -4,6 +4,7 @@ use anyhow::Result;
 use xshell::{Shell, cmd};
 
 pub fn run(shell: &Shell) -> Result<()> {
+    crate::ptx::run(shell, &crate::ptx::Options { check: true })?;
     cmd!(shell, "cargo fmt --all --check").run()?;
     for apart in ["fuzz", "rivals"] {
         cmd!(shell, "cargo fmt --check --manifest-path crates/internal/{apart}/Cargo.toml")
@@ -15,9 +16,6 @@ pub fn run(shell: &Shell) -> Result<()> {
     cmd!(shell, "cargo doc --workspace --no-deps --lib")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
-    if cfg!(target_os = "linux") {
-        crate::ptx::run(shell, &crate::ptx::Options { check: true })?;
-    }
     let _offline = shell.push_env("SKIP_DOWNLOADS", "1");
     crate::interop::run(shell)?;
     crate::exported::check_schemas(shell)?;

@@ -1,15 +1,21 @@
-//! Keeps the committed PTX in step with the `.cu` files. It needs Linux, Python and pip, and
-//! neither a GPU nor a CUDA toolkit.
+//! Keeps the committed PTX in step with the `.cu` files. Compiling needs Linux, Python and pip,
+//! and neither a GPU nor a CUDA toolkit. Checking needs none of them.
+
+mod seal;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
+use seal::Seal;
+
 /// Each `NAME.cu` in these has its `NAME.ptx` beside it.
 const KERNEL_FOLDERS: [&str; 2] = ["crates/thc-cuda/kernels", "crates/examples/own-kernel/kernels"];
 /// This NVRTC writes PTX 7.8, which every driver since CUDA 11.8 accepts.
 const NVRTC: &str = "nvidia-cuda-nvrtc-cu11==11.8.89";
+const FLAGS: [&str; 2] = ["--gpu-architecture=compute_50", "--std=c++17"];
+const DRIVER: &str = "xtask/nvrtc.py";
 /// CUDA 13 no longer assembles for sm_50, so that takes an older assembler.
 const ASSEMBLERS: [(&str, &str, &[&str]); 2] = [
     ("nvidia-cuda-nvcc-cu11==11.8.89", "nvidia/cuda_nvcc/bin/ptxas", &["sm_50"]),
@@ -24,20 +30,17 @@ pub struct Options {
 }
 
 pub fn run(shell: &Shell, options: &Options) -> Result<()> {
-    ensure!(cfg!(target_os = "linux"), "the kernels are compiled on Linux only");
-    let nvrtc = install(shell, NVRTC)?.join("nvidia/cuda_nvrtc/lib");
+    let compiler = format!("{NVRTC} {FLAGS:?}\n{}", shell.read_file(DRIVER)?);
     for folder in KERNEL_FOLDERS {
         for source in shell.read_dir(folder)? {
             if source.extension().is_none_or(|extension| extension != "cu") {
                 continue;
             }
-            let flags = ["--gpu-architecture=compute_50", "--std=c++17"];
-            let ptx = cmd!(shell, "python3 xtask/nvrtc.py {nvrtc} {source} {flags...}").read()?;
-            let (ptx, path) = (ptx.trim_end().to_owned() + "\n", source.with_extension("ptx"));
+            let (seal, path) = (Seal::new(&compiler, &source)?, source.with_extension("ptx"));
             let name = Path::new(folder).join(path.file_name().unwrap_or_default());
-            if !shell.read_file(&path).is_ok_and(|committed| committed == ptx) {
+            if !shell.read_file(&path).is_ok_and(|committed| seal.is_on(&committed)) {
                 ensure!(!options.check, "{} is stale; run `cargo xtask ptx`", name.display());
-                shell.write_file(&path, ptx)?;
+                shell.write_file(&path, seal.put_on(&compile(shell, &source)?))?;
             }
             if !options.check {
                 assemble(shell, &name)?;
@@ -45,6 +48,12 @@ pub fn run(shell: &Shell, options: &Options) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn compile(shell: &Shell, source: &Path) -> Result<String> {
+    let nvrtc = install(shell, NVRTC)?.join("nvidia/cuda_nvrtc/lib");
+    let ptx = cmd!(shell, "python3 {DRIVER} {nvrtc} {source} {FLAGS...}").read()?;
+    Ok(ptx.trim_end().to_owned() + "\n")
 }
 
 /// Fails if an assembler refuses the file, or a kernel keeps anything in slow local memory.
@@ -68,6 +77,7 @@ fn assemble(shell: &Shell, ptx: &Path) -> Result<()> {
 
 /// The folder that holds a Python package, which is fetched once.
 fn install(shell: &Shell, package: &str) -> Result<PathBuf> {
+    ensure!(cfg!(target_os = "linux"), "the kernels are compiled on Linux only");
     let folder =
         crate::python::target_dir(shell).join("cuda-tools").join(package.replace("==", "-"));
     let complete = folder.join("installed");
