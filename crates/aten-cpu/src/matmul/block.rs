@@ -245,7 +245,14 @@ impl Panels {
         let (kernels, [stride, across]) = (T::kernels(), block.strides);
         let is_near = rows <= FEW_ROWS || stride <= kernels.panel;
         if !(across == 1 && block.sizes[1].is_multiple_of(kernels.lanes) && is_near) {
-            return Self::in_scratch(scratch.packed::<T, S>(block), block.sizes[0]);
+            let panels = Self::in_scratch(scratch.packed::<T, S>(block), block.sizes[0]);
+            if across != 1 || stride != block.sizes[1] || size_of::<S>() != size_of::<T>() {
+                return panels;
+            }
+            // After a dense block lies the next to be packed, of this factor or of its batch.
+            let end = block.data.as_ptr().wrapping_add(block.sizes[0] * stride);
+            let next = end.addr().wrapping_sub(panels.first.addr());
+            return Self { next, row_bytes: kernels.panel * size_of::<T>(), ..panels };
         }
         let between = kernels.panel * size_of::<S>();
         Self { kind, first: block.data.as_ptr().cast(), between, stride, next: 0, row_bytes: 0 }

@@ -1,5 +1,7 @@
 //! Matrix products. An element's sum has one order, whatever the number of threads.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
 pub(crate) mod block;
 mod dots;
 mod factors;

@@ -5,7 +5,7 @@
 use c10_core::{bf16, f16};
 
 use super::dots::{self, COLUMNS, Dots};
-use super::tile::{Stored, Tile, multiply};
+use super::tile::{Steps, Stored, Tile, multiply};
 use crate::Lane;
 use crate::number::Number;
 
@@ -87,6 +87,13 @@ pub(super) trait Register: Copy {
     /// Asks for a cache line ahead of its use. Any address will do.
     #[inline(always)]
     fn prefetch(_line: *const u8) {}
+
+    /// Adds some of the first `steps` to the `sums` of six rows of two registers, and gives their
+    /// number. It is for a set that needs a better loop than the compiler's.
+    #[inline(always)]
+    unsafe fn add_steps(_sums: &mut [Self], _steps: Steps<'_, Self::Element>) -> usize {
+        0
+    }
 
     /// [`multiply`], in a function that has the instruction set.
     unsafe fn enter<S: Stored<Self::Element>, const ROWS: usize, const ACROSS: usize>(
@@ -218,6 +225,7 @@ register! { __m256, f32, "avx2,fma,f16c", 8 x 2,
         _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(first.cast())), 16))
     }
     fn load_f16(first: *const f16) -> Self { _mm256_cvtph_ps(_mm_loadu_si128(first.cast())) }
+    fn add_steps(sums: &mut [Self], steps: Steps<'_, f32>) -> usize { super::avx2::add_steps(sums, steps) }
 }
 
 #[cfg(target_arch = "aarch64")]

@@ -50,6 +50,20 @@ pub(crate) struct Ahead {
     pub gap: usize,
 }
 
+/// One run of the depth of a tile, whose factors have one type.
+#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only AVX2 has a loop for it"))]
+pub(super) struct Steps<'a, T> {
+    /// Each has `count` elements.
+    pub left: &'a [*const T],
+    pub count: usize,
+    /// It has `count` rows of two registers.
+    pub right: *const T,
+    pub right_stride: usize,
+    /// As in [`Ahead`].
+    pub ahead: *const u8,
+    pub pace: usize,
+}
+
 /// A core fetches one run of memory at two thirds of the speed that it has for this many together.
 pub(super) const STREAMS: usize = 4;
 
@@ -90,47 +104,69 @@ pub(super) unsafe fn multiply<
 >(
     tile: &Tile<'_, R::Element>,
 ) {
-    let last = tile.columns - (ACROSS - 1) * R::LANES;
     // SAFETY: each pointer is followed for just the rows and columns that the tile says it has.
     unsafe {
-        let load = {
-            #[inline(always)]
-            |row: *const R::Element, at: usize| {
-                if at + 1 < ACROSS {
-                    R::load(row.add(at * R::LANES))
-                } else {
-                    R::load_first(row.add(at * R::LANES), last)
-                }
-            }
-        };
-        let mut sums = [[R::splat(Lane::ZERO); ACROSS]; HEIGHT];
-        for row in 0..HEIGHT {
-            for at in 0..ACROSS {
-                // Writing a line takes as long as fetching it.
-                R::prefetch(tile.out.wrapping_add(row * tile.out_stride + at * R::LANES).cast());
-                if !tile.addend.is_null() {
-                    R::prefetch(
-                        tile.addend.wrapping_add(row * tile.addend_stride + at * R::LANES).cast(),
-                    );
+        for (first, stride) in
+            [(tile.out.cast_const(), tile.out_stride), (tile.addend, tile.addend_stride)]
+        {
+            // Writing a line takes as long as fetching it.
+            for row in 0..if first.is_null() { 0 } else { HEIGHT } {
+                for at in (0..ACROSS * size_of::<R>()).step_by(LINE) {
+                    R::prefetch(first.wrapping_add(row * stride).cast::<u8>().wrapping_add(at));
                 }
             }
         }
+        let sums = sum::<R, S, HEIGHT, ACROSS>(tile);
+        // Twice, so that a whole tile asks nothing about its last register.
+        match tile.columns - (ACROSS - 1) * R::LANES {
+            last if last == R::LANES => finish(tile, sums, R::LANES),
+            last => finish(tile, sums, last),
+        }
+    }
+}
+
+/// `left · right`.
+///
+/// # Safety
+/// As [`multiply`].
+#[inline(always)]
+unsafe fn sum<R: Register, S: Stored<R::Element>, const HEIGHT: usize, const ACROSS: usize>(
+    tile: &Tile<'_, R::Element>,
+) -> [[R; ACROSS]; HEIGHT] {
+    let Ahead { pace, gap, .. } = tile.ahead;
+    // Streams are slow, and leave out the steps that would ask for the same line again.
+    let idle = if pace > LINE / 2 {
+        0
+    } else if pace > LINE / 4 {
+        1
+    } else {
+        3
+    };
+    // SAFETY: each row has `run` elements at each offset, and the panel has a row for each of those.
+    unsafe {
+        let mut sums = [[R::splat(Lane::ZERO); ACROSS]; HEIGHT];
         let (mut right, mut ahead) = (tile.right.cast::<S>(), tile.ahead.first);
-        let Ahead { pace, gap, .. } = tile.ahead;
-        // Streams are slow, and leave out the steps that would ask for the same line again.
-        let idle = if pace > LINE / 2 {
-            0
-        } else if pace > LINE / 4 {
-            1
-        } else {
-            3
-        };
         for &offset in tile.offsets {
             let left: [_; HEIGHT] = std::array::from_fn(
                 #[inline(always)]
                 |row| tile.left[row].add(offset),
             );
-            for step in 0..tile.run {
+            let mut done = 0;
+            if const { HEIGHT == ROWS && ACROSS == 2 && size_of::<S>() == size_of::<R::Element>() }
+            {
+                let steps = Steps {
+                    left: &left,
+                    count: tile.run,
+                    right: right.cast(),
+                    right_stride: tile.right_stride,
+                    ahead,
+                    pace,
+                };
+                done = R::add_steps(sums.as_flattened_mut(), steps);
+                right = right.wrapping_add(done * tile.right_stride);
+                ahead = ahead.wrapping_add(done * pace);
+            }
+            for step in done..tile.run {
                 let factors: [R; ACROSS] = std::array::from_fn(
                     #[inline(always)]
                     |at| S::load(right.add(at * R::LANES)),
@@ -151,28 +187,56 @@ pub(super) unsafe fn multiply<
                 (right, ahead) = (right.wrapping_add(tile.right_stride), ahead.wrapping_add(pace));
             }
         }
-        // Each block of the depth is summed on its own, which keeps digits.
-        for row in 0..HEIGHT {
-            for at in 0..ACROSS {
-                let mut sum = sums[row][at];
-                if !tile.start.is_null() {
-                    let start = tile.start.add(row * tile.start_strides[0]);
-                    sum = sum.add(if tile.start_strides[1] == 0 {
-                        R::splat(*start)
-                    } else {
-                        load(start, at)
-                    });
+        sums
+    }
+}
+
+/// Adds the rest and stores. Each block of the depth is summed on its own, which keeps digits.
+///
+/// # Safety
+/// As [`multiply`], with `last` columns in the last register.
+#[inline(always)]
+unsafe fn finish<R: Register, const HEIGHT: usize, const ACROSS: usize>(
+    tile: &Tile<'_, R::Element>,
+    mut sums: [[R; ACROSS]; HEIGHT],
+    last: usize,
+) {
+    macro_rules! for_each_sum {
+        (|$row:ident, $at:ident, $sum:ident| $body:expr) => {
+            for $row in 0..HEIGHT {
+                for $at in 0..ACROSS {
+                    let $sum = &mut sums[$row][$at];
+                    $body
                 }
-                if !tile.addend.is_null() {
-                    sum = sum.add(load(tile.addend.add(row * tile.addend_stride), at));
-                }
-                let (sum, out) = (
-                    if tile.rectifies { sum.rectified() } else { sum },
-                    tile.out.add(row * tile.out_stride + at * R::LANES),
-                );
-                if at + 1 < ACROSS { sum.store(out) } else { sum.store_first(out, last) }
             }
+        };
+    }
+    // SAFETY: `start`, `addend` and `out` have the tile's rows and columns, unless they are null.
+    unsafe {
+        let load = {
+            #[inline(always)]
+            |row: *const R::Element, at: usize| {
+                let first = row.add(at * R::LANES);
+                if at + 1 < ACROSS { R::load(first) } else { R::load_first(first, last) }
+            }
+        };
+        let [down, across] = tile.start_strides;
+        if !tile.start.is_null() && across == 0 {
+            for_each_sum!(|row, at, sum| *sum = sum.add(R::splat(*tile.start.add(row * down))));
+        } else if !tile.start.is_null() {
+            for_each_sum!(|row, at, sum| *sum = sum.add(load(tile.start.add(row * down), at)));
         }
+        if !tile.addend.is_null() {
+            let down = tile.addend_stride;
+            for_each_sum!(|row, at, sum| *sum = sum.add(load(tile.addend.add(row * down), at)));
+        }
+        if tile.rectifies {
+            for_each_sum!(|row, at, sum| *sum = sum.rectified());
+        }
+        for_each_sum!(|row, at, sum| {
+            let out = tile.out.add(row * tile.out_stride + at * R::LANES);
+            if at + 1 < ACROSS { sum.store(out) } else { sum.store_first(out, last) }
+        });
     }
 }
 
