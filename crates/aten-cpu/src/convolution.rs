@@ -5,8 +5,7 @@ use c10_core::{Result, list};
 
 use crate::matmul::Scratch;
 use crate::matmul::{self, Elements, Left, Matrix, Places, Product, Right, on_this_thread};
-use crate::vector::{vectorized, zipped};
-use crate::{Fresh, Function, Lane};
+use crate::{Activation, Fresh, Lane};
 
 /// The sizes of a convolution.
 #[derive(Clone, Copy, Debug)]
@@ -28,8 +27,8 @@ pub struct Ending<'a, T> {
     pub bias: &'a [T],
     /// One for each element.
     pub addend: &'a [T],
-    /// A function of one operand.
-    pub activation: Option<Function>,
+    /// It comes last.
+    pub activation: Option<Activation>,
 }
 
 impl Convolution {
@@ -71,104 +70,6 @@ impl Convolution {
                 activation: ending.activation,
             }
         });
-        Ok(())
-    }
-
-    /// Like [`run`](Self::run), for one input and one output in each group, where a matrix product
-    /// has nothing to reuse. The weights are `[tap, channel]`.
-    ///
-    /// # Errors
-    /// Memory runs out.
-    pub fn run_by_channel<T: Lane>(
-        &self,
-        src: &[T],
-        weights: &[T],
-        bias: &[T],
-        out: &mut Fresh<'_, T>,
-    ) -> Result<()> {
-        let (window, channels, mut starts) =
-            (self.window, self.groups, list::with_capacity(self.window.outputs())?);
-        window.for_each_start(|place| starts.push(place * channels));
-        let offsets = list::collect(window.offsets().map(|it| Ok(it * channels)))?;
-        let zeros = vec![T::ZERO; if bias.is_empty() { channels } else { 0 }];
-        let (bias, count) = (if bias.is_empty() { &zeros } else { bias }, (4096 / channels).max(1));
-        out.for_each_chunk(
-            (count * channels, count * channels * offsets.len()),
-            || (),
-            |chunk, out, ()| {
-                let (mut image, mut position) =
-                    (chunk * count / starts.len(), chunk * count % starts.len());
-                vectorized!({
-                    for out in out.chunks_exact_mut(channels) {
-                        let src =
-                            &src[image * window.padded_inputs() * channels + starts[position]..];
-                        let done = weigh::<T, 32>(0, [src, weights, bias], &offsets, out);
-                        let done = weigh::<T, 16>(done, [src, weights, bias], &offsets, out);
-                        let done = weigh::<T, 4>(done, [src, weights, bias], &offsets, out);
-                        weigh::<T, 1>(done, [src, weights, bias], &offsets, out);
-                        (image, position) = if position + 1 == starts.len() {
-                            (image + 1, 0)
-                        } else {
-                            (image, position + 1)
-                        };
-                    }
-                },);
-            },
-        );
-        Ok(())
-    }
-
-    /// Like [`run_by_channel`](Self::run_by_channel), for strides of 1, on `[image, channel, position]`
-    /// data without its padding. A padded plane is then one row, along which the taps slide.
-    ///
-    /// # Errors
-    /// Memory runs out.
-    pub fn run_by_plane<T: Lane>(
-        &self,
-        src: &[T],
-        weights: &[T],
-        bias: &[T],
-        out: &mut Fresh<'_, T>,
-    ) -> Result<()> {
-        const GROUP: usize = 64;
-        let (window, channels, (width, rows)) =
-            (self.window, self.groups, self.window.padded_rows());
-        let (rows, offsets) =
-            (list::collect(rows.map(Ok))?, list::collect(window.offsets().map(Ok))?);
-        let mut starts = list::with_capacity(window.outputs())?;
-        window.for_each_start(|place| starts.push(place));
-        let reach = (starts[starts.len() - 1] + 1).next_multiple_of(GROUP);
-        let scratch = || [window.padded_inputs() + GROUP, reach].map(|len| vec![T::ZERO; len]);
-        out.for_each_chunk(
-            (starts.len(), reach * offsets.len() / 4),
-            scratch,
-            |plane, out, [padded, sums]| {
-                let (channel, src) = (plane % channels, &src[plane * window.inputs()..]);
-                rows.iter().enumerate().for_each(|(row, &at)| {
-                    padded[at..][..width].copy_from_slice(&src[row * width..][..width])
-                });
-                let start = bias.get(channel).copied().unwrap_or(T::ZERO);
-                vectorized!({
-                    for (group, place) in sums.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
-                        let [mut a, mut b, mut c, mut d] = [[start; 16]; 4];
-                        for (tap, offset) in offsets.iter().enumerate() {
-                            let (values, weight) = (
-                                padded[group * GROUP + offset..][..GROUP].as_chunks().0,
-                                weights[tap * channels + channel],
-                            );
-                            let step = |sum: T, it: T| sum.plus(it.times(weight));
-                            (a, b) = (zipped(a, &values[0], step), zipped(b, &values[1], step));
-                            (c, d) = (zipped(c, &values[2], step), zipped(d, &values[3], step));
-                        }
-                        place.copy_from_slice([a, b, c, d].as_flattened());
-                    }
-                });
-                let count = window.row_outputs();
-                out.chunks_exact_mut(count)
-                    .zip(starts.iter().step_by(count))
-                    .for_each(|(out, &at)| out.copy_from_slice(&sums[at..][..count]));
-            },
-        );
         Ok(())
     }
 
@@ -221,29 +122,4 @@ impl Convolution {
             },
         );
     }
-}
-
-/// Writes the channels of one position from `first` on, `N` at a time, and returns where it
-/// stopped.
-#[inline(always)]
-fn weigh<T: Lane, const N: usize>(
-    mut first: usize,
-    [src, weights, bias]: [&[T]; 3],
-    offsets: &[usize],
-    out: &mut [T],
-) -> usize {
-    while first + N <= out.len() {
-        let mut sums = [T::ZERO; N];
-        sums.copy_from_slice(&bias[first..first + N]);
-        for (tap, offset) in offsets.iter().enumerate() {
-            let (values, weights) =
-                (&src[offset + first..][..N], &weights[tap * out.len() + first..][..N]);
-            for lane in 0..N {
-                sums[lane] = sums[lane].plus(values[lane].times(weights[lane]));
-            }
-        }
-        out[first..first + N].copy_from_slice(&sums);
-        first += N;
-    }
-    first
 }

@@ -3,9 +3,11 @@
 //! `aten-native` is the crate to use. What it does not re-export from here may change in any
 //! release.
 
+mod activation;
 pub mod attention;
 pub mod convolution;
 pub mod copy;
+pub mod depthwise;
 mod formulas;
 mod fresh;
 mod function;
@@ -28,6 +30,7 @@ mod threads;
 mod vector;
 pub mod winograd;
 
+pub use activation::Activation;
 pub use fresh::Fresh;
 pub use function::Function;
 pub use lane::{Lane, Ordered};

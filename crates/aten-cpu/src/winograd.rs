@@ -5,11 +5,11 @@
 //! Each pair of points then is one matrix product over the channels.
 
 use std::f32::consts::{FRAC_1_SQRT_2 as A, SQRT_2 as B};
-use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use aten_geometry::window::Slide;
 
+use crate::Fresh;
 use crate::convolution::Ending;
 use crate::matmul::{
     Elements, Left, Matrix, PRODUCTS_PER_OPERATION, Product, ROWS, Right, panel_width,
@@ -17,7 +17,6 @@ use crate::matmul::{
 use crate::matmul::{Scratch, block};
 use crate::threads::{Disjoint, for_each_range, threads_for};
 use crate::vector::{vectorized, zipped};
-use crate::{Fresh, Lane};
 
 /// The channels come in multiples of this.
 pub const CHANNELS: usize = 16;
@@ -244,7 +243,7 @@ impl Winograd {
         out: *mut f32,
     ) -> bool {
         let ([image, top, left], [down, across]) = (self.corner(patch), self.slides);
-        let (activate, mut probe) = (ending.activation.and_then(f32::tile), [0.0; CHANNELS]);
+        let mut probe = [0.0; CHANNELS];
         let (mut halves, mut results) = ([[[0.0; CHANNELS]; 4]; 6], [[[0.0; CHANNELS]; 4]; 4]);
         let (height, width) = (4.min(down.output - top), 4.min(across.output - left));
         let add = |sum: &mut Group, terms: &[f32], at: usize| {
@@ -268,19 +267,10 @@ impl Winograd {
                     add(sum, ending.addend, place(row, column));
                 }
             }
-            let (mut activated, plain) =
-                ([MaybeUninit::uninit(); 16 * CHANNELS], results.as_flattened().as_flattened());
-            activate.inspect(|activate| activate(&mut activated, &[plain]));
-            let finished =
-                if activate.is_some() { activated.as_ptr().cast() } else { plain.as_ptr() };
+            ending.activation.inspect(|it| it.apply(results.as_flattened_mut().as_flattened_mut()));
             for (row, column) in (0..height).flat_map(|row| (0..width).map(move |it| (row, it))) {
-                // SAFETY: a tile fills its slice, and the place is among the caller's.
-                unsafe {
-                    out.add(place(row, column)).copy_from_nonoverlapping(
-                        finished.add((column * 4 + row) * CHANNELS),
-                        CHANNELS,
-                    )
-                };
+                // SAFETY: the place is among the caller's, and has a group of channels.
+                unsafe { out.add(place(row, column)).cast::<Group>().write(results[column][row]) };
             }
         }
         probe == [0.0; CHANNELS]

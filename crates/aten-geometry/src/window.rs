@@ -56,6 +56,24 @@ impl Slide {
         Ok(Self { input, output, kernel, stride, padding, dilation })
     }
 
+    /// Like [`new`](Self::new), with `after` in place of the padding at the end of the input.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    pub fn uneven(input: i64, settings: [i64; 4], after: i64) -> Result<Self> {
+        let [kernel, stride, before, dilation] = settings;
+        if before == after {
+            return Self::new(input, settings, false);
+        }
+        ensure!(
+            [input, before, after].iter().all(|it| (0..LARGEST).contains(it)),
+            InvalidArgument,
+            "size {input} and padding {before} and {after} must not be negative, and each below {LARGEST}"
+        );
+        let padded = Self::new(before + input + after, [kernel, stride, 0, dilation], false)?;
+        Ok(Self { input: input as usize, padding: before as usize, ..padded })
+    }
+
     /// The settings of each of `count` dimensions, from lists that have one for each or one for
     /// all.
     ///
@@ -97,6 +115,12 @@ impl Slide {
     /// From the window's first element to its last.
     pub fn reach(&self) -> usize {
         self.dilation * (self.kernel - 1) + 1
+    }
+
+    /// The size of the input with its padding, or with more at the end if a window reaches that far.
+    pub fn padded(&self) -> usize {
+        let reached = self.output.saturating_sub(1) * self.stride + self.reach();
+        reached.max(self.input + 2 * self.padding)
     }
 
     /// The positions at which the window's element `tap` is inside the input.
@@ -150,9 +174,8 @@ impl Window {
         );
         let mut all = [Slide::NONE; 3];
         all[3 - slides.len()..].copy_from_slice(slides);
-        let largest = all.iter().try_fold(1usize, |n, it| {
-            n.checked_mul((it.input + 2 * it.padding).max(it.output).max(it.kernel))
-        });
+        let largest =
+            all.iter().try_fold(1usize, |n, it| n.checked_mul(it.padded().max(it.output)));
         ensure!(largest.is_some(), Overflow, "the window's sizes overflow");
         Ok(Self(all))
     }
@@ -183,7 +206,7 @@ impl Window {
     }
 
     fn padded_sizes(&self) -> [usize; 3] {
-        self.0.map(|it| it.input + 2 * it.padding)
+        self.0.map(|it| it.padded())
     }
 
     /// How many elements a plane has with its padding.

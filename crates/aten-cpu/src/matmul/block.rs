@@ -1,6 +1,5 @@
 //! One thread's part of a product, in blocks that stay in its caches.
 
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use c10_core::Element;
@@ -10,7 +9,7 @@ use super::factors::{Elements, Matrix, Product, Right, with_right};
 use super::scratch::Scratch;
 use super::tile::{Ahead, ROWS, STREAMS, Tile};
 use crate::copy::arch::LINE;
-use crate::{Function, Lane};
+use crate::{Activation, Lane};
 
 /// The most columns of a block. With its depth, it takes a quarter of a megabyte.
 pub(super) const STRIP: usize = 128;
@@ -78,7 +77,8 @@ pub(crate) unsafe fn write_before<T: Lane>(
                 && columns.end.next_multiple_of(kernels.panel).saturating_mul(depth) <= it.raw().2
         )
     );
-    let activation = activation.filter(|&it| it != Function::Relu).and_then(T::tile);
+    let bounds = activation.and_then(Activation::bounds);
+    let activation = activation.filter(|_| bounds.is_none());
     if product.is_by_dots() {
         // SAFETY: the caller has these elements.
         return unsafe {
@@ -169,7 +169,7 @@ pub(crate) unsafe fn write_before<T: Lane>(
                         start_strides,
                         addend,
                         addend_stride,
-                        rectifies: is_last && product.activation == Some(Function::Relu),
+                        bounds: bounds.filter(|_| is_last),
                         out,
                         out_stride: stride,
                         ahead: ahead(right, turn),
@@ -181,20 +181,12 @@ pub(crate) unsafe fn write_before<T: Lane>(
                     // it writes.
                     unsafe { multiply(&tile, height) };
                 }
-                let Some(activate) = activation.filter(|_| is_last) else { continue };
+                let Some(activation) = activation.filter(|_| is_last) else { continue };
                 for out in
                     (row..row + height).map(|row| out.wrapping_add(row * stride + strip.start))
                 {
-                    let mut results = [MaybeUninit::uninit(); STRIP];
-                    // SAFETY: the tiles have just written these elements, and `activate` fills its
-                    // slice.
-                    unsafe {
-                        activate(
-                            &mut results[..strip.len()],
-                            &[std::slice::from_raw_parts(out, strip.len())],
-                        );
-                        out.copy_from_nonoverlapping(results.as_ptr().cast(), strip.len());
-                    }
+                    // SAFETY: the tiles have just written these elements, which are the caller's.
+                    activation.apply(unsafe { std::slice::from_raw_parts_mut(out, strip.len()) });
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use c10_core::{bf16, f16};
 
-use crate::{Function, Lane};
+use crate::{Activation, Lane};
 
 /// A matrix in a slice, with any strides.
 #[derive(Clone, Copy, Debug)]
@@ -212,8 +212,8 @@ pub struct Product<'a, T> {
     pub bias: Option<Matrix<'a, T>>,
     /// With the result's sizes, and dense rows.
     pub addend: Option<Matrix<'a, T>>,
-    /// A function of one operand, which is applied while the result is still in the cache.
-    pub activation: Option<Function>,
+    /// It comes last.
+    pub activation: Option<Activation>,
 }
 
 impl<'a, T> Product<'a, T> {

@@ -26,8 +26,8 @@ pub(super) trait Register: Copy {
 
     unsafe fn add(self, other: Self) -> Self;
 
-    /// With zero for what is below it.
-    unsafe fn rectified(self) -> Self;
+    /// It, or the bound that it is beyond. A NaN stays.
+    unsafe fn within(self, low: Self, high: Self) -> Self;
 
     #[inline(always)]
     unsafe fn load(first: *const Self::Element) -> Self {
@@ -138,10 +138,14 @@ impl<T: Lane> Register for Portable<T> {
     }
 
     #[inline(always)]
-    unsafe fn rectified(self) -> Self {
-        Self(self.0.map(
+    unsafe fn within(self, low: Self, high: Self) -> Self {
+        Self(std::array::from_fn(
             #[inline(always)]
-            |it| if it.cast::<f64>() < 0.0 { T::ZERO } else { it },
+            |lane| match self.0[lane].cast::<f64>() {
+                it if it < low.0[lane].cast() => low.0[lane],
+                it if it > high.0[lane].cast() => high.0[lane],
+                _ => self.0[lane],
+            },
         ))
     }
 
@@ -200,13 +204,13 @@ use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-// `max` gives its second operand if either is a NaN.
+// `max` and `min` give their second operand if either is a NaN.
 #[cfg(target_arch = "x86_64")]
 register! { __m512, f32, "avx512f,avx512bw,avx512vl", 16 x 4,
     fn splat(value: f32) -> Self { _mm512_set1_ps(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm512_fmadd_ps(a, b, self) }
     fn add(self, other: Self) -> Self { _mm512_add_ps(self, other) }
-    fn rectified(self) -> Self { _mm512_max_ps(_mm512_setzero_ps(), self) }
+    fn within(self, low: Self, high: Self) -> Self { _mm512_min_ps(high, _mm512_max_ps(low, self)) }
     fn load_first(first: *const f32, count: usize) -> Self { _mm512_maskz_loadu_ps(((1u32 << count) - 1) as u16, first) }
     fn store_first(self, first: *mut f32, count: usize) { _mm512_mask_storeu_ps(first, ((1u32 << count) - 1) as u16, self) }
     fn load_bf16(first: *const bf16) -> Self {
@@ -220,7 +224,7 @@ register! { __m256, f32, "avx2,fma,f16c", 8 x 2,
     fn splat(value: f32) -> Self { _mm256_set1_ps(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm256_fmadd_ps(a, b, self) }
     fn add(self, other: Self) -> Self { _mm256_add_ps(self, other) }
-    fn rectified(self) -> Self { _mm256_max_ps(_mm256_setzero_ps(), self) }
+    fn within(self, low: Self, high: Self) -> Self { _mm256_min_ps(high, _mm256_max_ps(low, self)) }
     fn load_bf16(first: *const bf16) -> Self {
         _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(first.cast())), 16))
     }
@@ -233,7 +237,7 @@ register! { float32x4_t, f32, "neon", 4 x 4,
     fn splat(value: f32) -> Self { vdupq_n_f32(value) }
     fn add_product(self, a: Self, b: Self) -> Self { vfmaq_f32(self, a, b) }
     fn add(self, other: Self) -> Self { vaddq_f32(self, other) }
-    fn rectified(self) -> Self { vmaxq_f32(vdupq_n_f32(0.0), self) }
+    fn within(self, low: Self, high: Self) -> Self { vminq_f32(high, vmaxq_f32(low, self)) }
     fn load_bf16(first: *const bf16) -> Self { vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(first.cast()))) }
 }
 
@@ -242,7 +246,7 @@ register! { __m512d, f64, "avx512f", 8 x 4,
     fn splat(value: f64) -> Self { _mm512_set1_pd(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm512_fmadd_pd(a, b, self) }
     fn add(self, other: Self) -> Self { _mm512_add_pd(self, other) }
-    fn rectified(self) -> Self { _mm512_max_pd(_mm512_setzero_pd(), self) }
+    fn within(self, low: Self, high: Self) -> Self { _mm512_min_pd(high, _mm512_max_pd(low, self)) }
     fn load_first(first: *const f64, count: usize) -> Self { _mm512_maskz_loadu_pd(((1u32 << count) - 1) as u8, first) }
     fn store_first(self, first: *mut f64, count: usize) { _mm512_mask_storeu_pd(first, ((1u32 << count) - 1) as u8, self) }
 }
@@ -252,7 +256,7 @@ register! { __m256d, f64, "avx2,fma", 4 x 2,
     fn splat(value: f64) -> Self { _mm256_set1_pd(value) }
     fn add_product(self, a: Self, b: Self) -> Self { _mm256_fmadd_pd(a, b, self) }
     fn add(self, other: Self) -> Self { _mm256_add_pd(self, other) }
-    fn rectified(self) -> Self { _mm256_max_pd(_mm256_setzero_pd(), self) }
+    fn within(self, low: Self, high: Self) -> Self { _mm256_min_pd(high, _mm256_max_pd(low, self)) }
 }
 
 #[cfg(target_arch = "aarch64")]
@@ -260,5 +264,5 @@ register! { float64x2_t, f64, "neon", 2 x 4,
     fn splat(value: f64) -> Self { vdupq_n_f64(value) }
     fn add_product(self, a: Self, b: Self) -> Self { vfmaq_f64(self, a, b) }
     fn add(self, other: Self) -> Self { vaddq_f64(self, other) }
-    fn rectified(self) -> Self { vmaxq_f64(vdupq_n_f64(0.0), self) }
+    fn within(self, low: Self, high: Self) -> Self { vminq_f64(high, vmaxq_f64(low, self)) }
 }

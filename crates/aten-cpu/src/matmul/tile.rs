@@ -32,7 +32,8 @@ pub(crate) struct Tile<'a, T> {
     /// Null for zeros.
     pub addend: *const T,
     pub addend_stride: usize,
-    pub rectifies: bool,
+    /// The least and the largest result.
+    pub bounds: Option<[T; 2]>,
     pub out: *mut T,
     pub out_stride: usize,
     pub ahead: Ahead,
@@ -230,8 +231,9 @@ unsafe fn finish<R: Register, const HEIGHT: usize, const ACROSS: usize>(
             let down = tile.addend_stride;
             for_each_sum!(|row, at, sum| *sum = sum.add(load(tile.addend.add(row * down), at)));
         }
-        if tile.rectifies {
-            for_each_sum!(|row, at, sum| *sum = sum.rectified());
+        if let Some([low, high]) = tile.bounds {
+            let (low, high) = (R::splat(low), R::splat(high));
+            for_each_sum!(|row, at, sum| *sum = sum.within(low, high));
         }
         for_each_sum!(|row, at, sum| {
             let out = tile.out.add(row * tile.out_stride + at * R::LANES);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use aten_native::prepared::{Activation, PackedConvolution, PackedMatrix};
+use aten_native::prepared::{Activation, PackedConvolution, PackedMatrix, named_padding};
 use aten_native::{Device, Result, Scalar, ScalarType, Tensor};
 
 use super::{Metas, formula, readers};
@@ -72,6 +72,8 @@ struct Packer<'a> {
     /// Those that a layer has taken over are gone.
     nodes: Vec<Option<Node>>,
     readers: Vec<Vec<usize>>,
+    /// For each result of padding with zeros: what was padded, and by which amounts.
+    paddings: HashMap<Slot, (Item, Vec<i64>)>,
     metas: &'a Metas,
     aliases: &'a Aliases,
     /// A GPU reads a product's weights as they are, and has no layers that finish other nodes.
@@ -93,8 +95,10 @@ pub(super) fn pack(
     device: Device,
 ) -> Result<()> {
     let readers = readers(graph, metas.len());
+    let paddings = graph.nodes.iter().filter_map(|it| zero_padding(it, aliases)).collect();
     let nodes = std::mem::take(&mut graph.nodes).into_iter().map(Some).collect();
-    let mut packer = Packer { nodes, readers, metas, aliases, device, matrices: HashMap::new() };
+    let mut packer =
+        Packer { nodes, readers, paddings, metas, aliases, device, matrices: HashMap::new() };
     for index in 0..packer.nodes.len() {
         // What cannot be packed stays as it is, and says what is wrong when it runs.
         let Some((layer, run)) = packer.linear(index).or_else(|| packer.convolution(index)) else {
@@ -210,25 +214,23 @@ impl Packer<'_> {
         let node = self.nodes[index].as_ref()?;
         let is_forward =
             node.argument("transposed").is_none_or(|it| it.number() == Some(false.into()));
-        matches!(
-            node.operator(),
-            "aten::conv1d" | "aten::conv2d" | "aten::conv3d" | "aten::convolution"
-        )
-        .then_some(())
-        .filter(|()| is_forward)?;
+        (matches!(node.base_name(), "conv1d" | "conv2d" | "conv3d" | "convolution") && is_forward)
+            .then_some(())?;
         let list = |name| {
             if let Argument::Ints(list) = node.argument(name)? { Some(&list[..]) } else { None }
         };
-        let (settings, Scalar::Int(groups)) = (
-            [list("stride")?, list("padding")?, list("dilation")?],
-            node.argument("groups")?.number()?,
-        ) else {
-            return None;
-        };
+        let (stride, dilation) = (list("stride")?, list("dilation")?);
+        let Scalar::Int(groups) = node.argument("groups")?.number()? else { return None };
         let (mut kernel, mut bias) = (
             weight(node.argument("weight")?)?.clone(),
             optional_weight(node.argument("bias")?)?.cloned(),
         );
+        let (padding, amounts) = match node.argument("padding")? {
+            Argument::Text(name) => {
+                (&[0][..], named_padding(&kernel, name, stride, dilation).ok()?)
+            }
+            _ => (list("padding")?, Vec::new()),
+        };
         let mut run = self.start(index, &node.arguments[0])?;
         let is_batched = self.metas[run.output].as_ref()?.sizes.len() as i64 == kernel.dim();
         // The plain operator has a product that needs no change of layout, and the caller's would
@@ -244,7 +246,15 @@ impl Packer<'_> {
         {
             (kernel, bias) = (folded.0, Some(folded.1));
         }
-        let convolution = PackedConvolution::new(&kernel, bias.as_ref(), settings, groups).ok()?;
+        let settings = [stride, padding, dilation];
+        let mut convolution = PackedConvolution::new(&kernel, bias.as_ref(), settings, groups)
+            .ok()?
+            .with_padding(&amounts)?;
+        if let Some((plain, amounts)) = run.operands[0].slot().and_then(|it| self.paddings.get(&it))
+            && let Some(padded) = convolution.clone().with_padding(amounts)
+        {
+            (convolution, run.operands[0]) = (padded, plain.clone());
+        }
         // A size that varies is taken as large in a plane, and as 1 in a batch.
         let sizes = &self.metas[run.output].as_ref()?.sizes;
         let plane = sizes.iter().rev().take(2).map(|it| it.unwrap_or(64));
@@ -254,6 +264,26 @@ impl Packer<'_> {
         let convolution = convolution.for_positions(positions).ok()?;
         Some((Layer::Convolution(convolution, self.finish(&mut run)), run))
     }
+}
+
+/// The result, the input and the amounts of a node that pads with zeros, if neither is ever written.
+fn zero_padding(node: &Node, aliases: &Aliases) -> Option<(Slot, (Item, Vec<i64>))> {
+    let is_zero =
+        |value: &Argument| value.real() == Some(0.0) || matches!(value.known(), Some(Datum::None));
+    let (input, amounts) = match (node.operator(), &node.arguments[..]) {
+        ("aten::pad", [input, Argument::Ints(amounts), Argument::Text(mode), value])
+            if &**mode == "constant" && is_zero(value) =>
+        {
+            (input, amounts)
+        }
+        ("aten::constant_pad_nd", [input, Argument::Ints(amounts), value]) if is_zero(value) => {
+            (input, amounts)
+        }
+        _ => return None,
+    };
+    let (input, &[output]) = (input.slot()?, &node.outputs[..]) else { return None };
+    (!aliases.is_written(input) && !aliases.is_written(output))
+        .then(|| (output, (Item::Slot(input), amounts.clone())))
 }
 
 /// The weight and the bias that also do what `node` does, if that is a batch norm of `slot` in

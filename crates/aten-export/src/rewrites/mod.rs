@@ -32,6 +32,7 @@ pub(crate) fn optimize(graph: &mut Graph, metas: &mut Metas, device: Device) -> 
     pruning::drop_unused(graph, metas.len());
     if device.is_cpu() || device.is_cuda() {
         layers::pack(graph, metas, &aliases, device)?;
+        pruning::drop_unused(graph, metas.len());
         chains::fuse(graph, metas, &aliases);
     }
     Ok(())

@@ -17,6 +17,7 @@ pub enum Argument {
     Ints(Vec<i64>),
     Float(f64),
     Bool(bool),
+    Text(&'static str),
     Absent,
 }
 
@@ -92,6 +93,7 @@ impl Builder {
                 }
                 Argument::Float(it) => (Value::Float(*it), json!({"as_float": it})),
                 Argument::Bool(it) => (Value::Bool(*it), json!({"as_bool": it})),
+                Argument::Text(it) => (Value::Text(it), json!({"as_string": it})),
                 Argument::Absent => (Value::None, json!({"as_none": true})),
             })
             .unzip();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use aten_export::{LoadOptions, Profile, Program, ScalarType, Tensor};
 
-use crate::builder::Argument::{self, Absent, At, Bool, Float, Int, Ints};
+use crate::builder::Argument::{self, Absent, At, Bool, Float, Int, Ints, Text};
 use crate::builder::Builder;
 use crate::support::{Dice, assert_close};
 
@@ -35,12 +35,12 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
     let x = At(if dice.below(4) == 0 { dice.pick(pool) } else { pool[pool.len() - 1] });
     let (y, z) = (At(dice.pick(pool)), At(dice.pick(pool)));
     let (choice, unary, binary) = (
-        dice.below(24),
+        dice.below(27),
         dice.pick(&["relu", "gelu", "silu", "tanh", "sigmoid", "neg"]),
         dice.pick(&["add", "add", "sub", "mul"]),
     );
     let (flag, number, group, taps) =
-        (dice.below(2) == 0, dice.below(4) as i64, dice.pick(&[1, 1, 2, 8]), dice.pick(&[1, 3]));
+        (dice.below(2) == 0, dice.below(4) as i64, dice.pick(&[1, 1, 2, 4, 8]), dice.pick(&[1, 3]));
     let mut weight = |graph: &mut Builder, sizes: &[i64]| {
         At(graph.weight(noise(dice, sizes, if sizes.len() > 3 { 0.15 } else { 0.4 })))
     };
@@ -192,6 +192,22 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
             gate = At(graph.call("add.Tensor", &[gate, Float(1.0)])?);
             graph.call("mul.Tensor", &[half, gate])
         }
+        23 => graph.call("hardtanh.default", &[x, Float(-0.2), Float(0.3)]),
+        24 => graph.call(if flag { "leaky_relu.default" } else { "elu.default" }, &[x, Float(0.3)]),
+        25 => {
+            let amounts = Ints(vec![number, 3 - number, 2, 1]);
+            let padded =
+                graph.call("constant_pad_nd.default", &[x.clone(), amounts, Int(taps / 3)])?;
+            if flag {
+                graph.call("neg_.default", &[if number < 2 { x } else { At(padded) }]);
+            }
+            let kernel = weight(graph, &[8, 8 / group, 4, 4]);
+            let [one, zero] = [1, 0].map(|it| Ints(vec![it]));
+            graph.call(
+                "conv2d.default",
+                &[At(padded), kernel, Absent, one.clone(), zero, one, Int(group)],
+            )
+        }
         _ => {
             let is_above = At(graph.call("gt.Scalar", &[x.clone(), Float(0.1234)])?);
             let floor = At(graph.call("full_like.default", &[y, Float(0.1234)])?);
@@ -258,6 +274,36 @@ fn a_decomposed_model_runs_on_the_kernels_that_it_was_exported_with() {
         [1, 7, 3],
         "{profile}"
     );
+}
+
+#[test]
+fn a_convolution_takes_over_its_padding_and_its_activation() {
+    let cases = [
+        (32, 1, 3, 1, "valid"),
+        (24, 24, 5, 2, "valid"),
+        (20, 5, 2, 1, "same"),
+        (6, 1, 4, 1, "same"),
+    ];
+    for (seed, case @ (channels, groups, taps, stride, padding)) in (0..).zip(cases) {
+        for activation in ["hardtanh.default", "softplus.default"] {
+            let (mut graph, dice) = (Builder::default(), &mut Dice(seed));
+            let x = At(graph.input(noise(dice, &[2, channels, 13, 11], 1.0)));
+            let x = At(graph
+                .call("pad.default", &[x, Ints(vec![0, 3, 2, 1]), Text("constant")])
+                .unwrap());
+            let kernel =
+                At(graph.weight(noise(dice, &[channels, channels / groups, taps, taps], 0.2)));
+            let arguments =
+                [x, kernel, Absent, Ints(vec![stride]), Text(padding), Ints(vec![1]), Int(groups)];
+            let sums = At(graph.call("conv2d.padding", &arguments).unwrap());
+            let result = graph.call(activation, &[sums, Float(0.1), Float(0.6)]).unwrap();
+            let (program, mut profile) =
+                (Program::load(graph.save(&[result]).path()).unwrap(), Profile::default());
+            let found = program.profile(&mut profile, graph.inputs.clone()).unwrap();
+            assert_close(&found, &graph.values[result..], &format!("{case:?} {activation}"));
+            assert!(profile.rows().iter().all(|it| !it.0.starts_with("aten::")), "{profile}");
+        }
+    }
 }
 
 #[test]

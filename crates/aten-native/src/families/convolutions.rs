@@ -2,7 +2,7 @@
 
 use aten_cpu::convolution::Convolution;
 use aten_geometry::window::{Slide, Window};
-use c10_core::{MemoryFormat, Result, bail, ensure};
+use c10_core::{MemoryFormat, Result, ensure};
 
 use super::common::{check_rank, check_same_dtype, check_sizes, count_to, each, product};
 use super::padding::pad;
@@ -10,7 +10,7 @@ use super::products::multiply;
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, dense, with_lane};
-use crate::prepared::PackedConvolution;
+use crate::prepared::{PackedConvolution, named_padding};
 
 operators! {
     //! # Convolutions
@@ -92,21 +92,8 @@ operators! {
         dilation: Ints, groups: i64
     ) -> Tensor {
         check_rank(weight, 3, 5)?;
-        let reach = |(&kernel, dilation): (&i64, i64)| dilation.saturating_mul(kernel - 1).max(0);
-        let reaches = weight.sizes()?[2..]
-            .iter()
-            .zip(each(dilation, weight.dim() as usize - 2, "dilation")?)
-            .map(reach);
-        let x = match padding {
-            "valid" => x.clone(),
-            "same" if stride.iter().all(|&it| it == 1) => {
-                pad(x, reaches.rev().flat_map(|it| [it / 2, it - it / 2]).collect::<Vec<_>>())?
-            }
-            _ => bail!(
-                InvalidArgument,
-                "the padding is `valid`, or `same` with a stride of 1, and not {padding:?}"
-            ),
-        };
+        let amounts = named_padding(weight, padding, stride, dilation)?;
+        let x = if amounts.iter().all(|&it| it == 0) { x.clone() } else { pad(x, amounts)? };
         convolve(
             &x,
             weight,

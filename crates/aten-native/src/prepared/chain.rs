@@ -18,13 +18,16 @@ pub struct Formula {
     result: ScalarType,
 }
 
-/// A function of one operand, which a layer can apply to its results while they are in the cache.
+/// A function of one tensor, which a layer can apply to its results while they are in the cache.
 #[derive(Clone, Copy, Debug)]
-pub struct Activation(pub(super) Function);
+pub struct Activation(pub(super) aten_cpu::Activation);
 
 impl Activation {
     pub(super) fn apply(activation: Option<Self>, x: Tensor) -> Result<Tensor> {
-        activation.map_or(Ok(x.clone()), |it| Pointwise::new(it.0, [(&x).into()])?.run())
+        let Some(Self(activation)) = activation else { return Ok(x) };
+        let (function, numbers) = activation.parts();
+        let of_x = Pointwise::new(function, [(&x).into()])?;
+        numbers.iter().try_fold(of_x, |all, &it| all.with(f64::from(it)))?.run()
     }
 }
 
@@ -67,10 +70,13 @@ impl Formula {
         self.function == Function::Add && self.operands == [Ok(0), Ok(1)]
     }
 
-    /// It, if it is a function from floats to floats of its first argument alone.
+    /// It, if it is a function from floats to floats of its first argument, and of numbers.
     pub fn activation(&self) -> Option<Activation> {
-        (self.operands == [Ok(0)] && self.result != ScalarType::Bool)
-            .then_some(Activation(self.function))
+        let [Ok(0), others @ ..] = &self.operands[..] else { return None };
+        let numbers = others.iter().map(|it| it.err());
+        let activation =
+            aten_cpu::Activation::new(self.function, &numbers.collect::<Option<Vec<_>>>()?);
+        activation.filter(|_| self.result != ScalarType::Bool).map(Activation)
     }
 }
 

@@ -6,7 +6,7 @@ mod convolution;
 mod linear;
 
 pub use chain::{Activation, Chain, Formula, Register};
-pub use convolution::PackedConvolution;
+pub use convolution::{PackedConvolution, named_padding};
 pub use linear::PackedMatrix;
 
 pub use crate::engine::trips::host_trips;

@@ -60,6 +60,10 @@ fn convolutions_are_products_of_their_windows() -> Result<()> {
         [6, 10, 2, 2, 1, 1],
         [85, 85, 85, 3, 2, 1],
         [7, 9, 1, 1, 1, 1],
+        [68, 68, 17, 3, 1, 1],
+        [10, 10, 5, 5, 2, 2],
+        [3, 3, 3, 2, 3, 1],
+        [600, 600, 600, 1, 1, 1],
     ] {
         let (x, weight) = (
             Tensor::randn([2, inputs, 6, 7])?,
@@ -70,6 +74,28 @@ fn convolutions_are_products_of_their_windows() -> Result<()> {
             .unflatten(1, [groups, -1])?;
         let wanted = by_definition(&weight.view([groups, outputs / groups, -1])?, &windows)?;
         assert_close(&found, &wanted.reshape(found.sizes()?)?, case);
+    }
+    Ok(())
+}
+
+#[test]
+fn small_groups_are_right_in_volumes_and_in_rows_that_are_cut() -> Result<()> {
+    let _seeded = Generator::new(4).enter();
+    for (sizes, each, padding) in
+        [([2, 20, 4, 5, 9], 2, 3), ([1, 264, 1, 2, 41], 4, 1), ([1, 17, 3, 1, 2], 1, 2)]
+    {
+        let [x, weight] = [sizes, [sizes[1], each, 2, 2, 3]].map(|it| Tensor::randn(it).unwrap());
+        let convolve = |x: &Tensor, weight: &Tensor, groups: i64| {
+            F::conv3d_with(x, weight, None, [1, 2, 1], [padding], [2, 1, 1], groups)
+        };
+        let groups = x.split(each, 1)?.into_iter().zip(weight.split(each, 0)?);
+        let apart =
+            groups.map(|(x, weight)| convolve(&x, &weight, 1)).collect::<Result<Vec<_>>>()?;
+        assert_close(
+            &convolve(&x, &weight, sizes[1] / each)?,
+            &double(&Tensor::cat(&apart, 1)?)?,
+            sizes,
+        );
     }
     Ok(())
 }

@@ -59,25 +59,35 @@ impl PackedConvolution {
         &self,
         call: &Call<'_>,
         weights: &Tensor,
+        (addend, activation): (Option<&Tensor>, Option<Activation>),
         result: &[i64],
     ) -> Result<Tensor> {
         let (kernel, dim) = (self.kernel(call)?, call.dim as usize);
         let keeps_planes = call.x.is_contiguous()
+            && kernel.inputs == 1
             && call.slides.iter().all(|it| it.stride == 1)
             && (64..=1 << 18).contains(&kernel.window.padded_inputs());
         with_lane!(any, self.dtype, |T| {
-            let sources = |x| [Some(x), Some(weights), self.bias.as_ref()].map(dense::<T>);
+            let sources = |x| [Some(x), Some(weights), self.bias.as_ref(), addend].map(dense::<T>);
             if keeps_planes {
                 let mut sizes = result.to_vec();
                 sizes[dim..].rotate_right(1);
                 let sums = compute(&sources(call.x), (&sizes, self.dtype), |src, out| {
                     kernel.run_by_plane::<T>(src.get(0), src.get(1), src.get(2), out)
                 });
-                return call.channels_last(&sums?);
+                let sums = call.channels_last(&sums?)?;
+                return Activation::apply(
+                    activation,
+                    addend.map_or(Ok(sums.clone()), |it| sums.add(it))?,
+                );
             }
-            let padded = call.padded(lane_of(self.dtype)?)?;
-            compute(&sources(&padded), (result, self.dtype), |src, out| {
-                kernel.run_by_channel::<T>(src.get(0), src.get(1), src.get(2), out)
+            let turned = call.channels_last(call.x)?;
+            compute(&sources(&turned), (result, self.dtype), |src, out| {
+                Ok(kernel.run_by_channel::<T>(
+                    [src.get(0), src.get(1)],
+                    ending(src, activation),
+                    out,
+                ))
             })
         })
     }

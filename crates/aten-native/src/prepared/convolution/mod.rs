@@ -3,8 +3,9 @@
 mod device;
 mod host;
 
+use aten_cpu::depthwise::GROUP_SIZES;
 use aten_geometry::window::Slide;
-use c10_core::{Result, ScalarType, ensure};
+use c10_core::{Result, ScalarType, bail, ensure};
 
 use super::{Activation, PackedMatrix};
 use crate::Tensor;
@@ -13,7 +14,7 @@ use crate::Tensor;
 enum Weights {
     /// A `[taps × inputs, outputs]` for each group.
     Matrices(PackedMatrix),
-    /// `[taps, channels]`, where each channel is a group.
+    /// `[taps × inputs, channels]`, for groups of very few channels.
     ByChannel(Tensor),
     /// An `[inputs, outputs]` for each of Winograd's points.
     Points(PackedMatrix),
@@ -43,16 +44,44 @@ impl Call<'_> {
     /// The input with its channels last, in a copy of `dtype` if it has any padding.
     fn padded(&self, dtype: ScalarType) -> Result<Tensor> {
         let turned = self.channels_last(self.x)?;
-        if self.slides.iter().all(|it| it.padding == 0) {
+        if self.slides.iter().all(|it| it.padded() == it.input) {
             return Ok(turned);
         }
-        let sizes = self.sizes(|it| it.input + 2 * it.padding, turned.size(-1)?)?;
+        let sizes = self.sizes(Slide::padded, turned.size(-1)?)?;
         let padded = Tensor::full(sizes, 0, dtype, self.x.device())?;
         let inside =
             (self.dim..).zip(&self.slides).try_fold(padded.clone(), |all, (dim, it)| {
                 all.narrow(dim, it.padding as i64, it.input as i64)
             })?;
         inside.copy_(&turned).map(|()| padded)
+    }
+}
+
+/// The amounts, as `pad` takes them, of the padding `"valid"` or `"same"`.
+///
+/// # Errors
+/// It has another name, or the settings do not suit it.
+pub fn named_padding(
+    weight: &Tensor,
+    name: &str,
+    stride: &[i64],
+    dilation: &[i64],
+) -> Result<Vec<i64>> {
+    let kernel = weight.sizes()?.get(2..).unwrap_or_default();
+    let settings = Slide::settings(kernel.len(), [kernel, stride, &[0], dilation])?;
+    let halves = |&[kernel, _, _, dilation]: &[i64; 4]| {
+        let reach = dilation.saturating_mul(kernel - 1).max(0);
+        [reach / 2, reach - reach / 2]
+    };
+    match name {
+        "valid" => Ok(Vec::new()),
+        "same" if stride.iter().all(|&it| it == 1) => {
+            Ok(settings.iter().rev().flat_map(halves).collect())
+        }
+        _ => bail!(
+            InvalidArgument,
+            "the padding is `valid`, or `same` with a stride of 1, and not {name:?}"
+        ),
     }
 }
 
@@ -66,6 +95,8 @@ pub struct PackedConvolution {
     channels: [i64; 3],
     /// The kernel, stride, padding and dilation of each dimension.
     settings: Vec<[i64; 4]>,
+    /// The padding at the end of each.
+    after: Vec<i64>,
 }
 
 impl PackedConvolution {
@@ -118,12 +149,32 @@ impl PackedConvolution {
             _ if weight.device().is_cuda() => {
                 Weights::Columns(turned.transpose(0, 1)?.flatten(1, 2)?.contiguous()?)
             }
-            [groups, 1, 1] if groups > 1 => {
-                Weights::ByChannel(turned.squeeze(2)?.t()?.contiguous()?)
+            [groups, inputs, outputs]
+                if groups > 1 && inputs == outputs && GROUP_SIZES.contains(&(inputs as usize)) =>
+            {
+                Weights::ByChannel(turned.transpose(0, 1)?.flatten(1, 2)?.contiguous()?)
             }
             _ => Weights::Matrices(PackedMatrix::new(&turned)?),
         };
-        Ok(Self { weights, bias: bias.cloned(), dtype, channels, settings })
+        let after = settings.iter().map(|it| it[2]).collect();
+        Ok(Self { weights, bias: bias.cloned(), dtype, channels, settings, after })
+    }
+
+    /// With more zeros before and after each of the last dimensions, from the last to the first as
+    /// `pad` takes them. `None` if those cut, pad the channels, or are uneven on a GPU.
+    pub fn with_padding(mut self, amounts: &[i64]) -> Option<Self> {
+        let (pairs, []) = amounts.as_chunks() else { return None };
+        let is_on_host = !matches!(self.weights, Weights::Columns(_));
+        let suits =
+            |&[before, after]: &[i64; 2]| before.min(after) >= 0 && (is_on_host || before == after);
+        let is_valid = self.after.iter().all(|&it| it >= 0);
+        (is_valid && pairs.len() <= self.after.len() && pairs.iter().all(suits)).then_some(())?;
+        for ((settings, end), &[before, after]) in
+            self.settings.iter_mut().zip(&mut self.after).rev().zip(pairs)
+        {
+            (settings[2], *end) = (settings[2].checked_add(before)?, end.checked_add(after)?);
+        }
+        Some(self)
     }
 
     /// `activation(convolution + addend)`. The batch may be absent.
@@ -142,15 +193,14 @@ impl PackedConvolution {
         let turned = turned.map(|it| call.channels_last(it)).transpose()?;
         let fits = addend.is_none()
             || turned.as_ref().is_some_and(|it| it.sizes().is_ok_and(|it| it == result));
+        let on_host = |end| match &self.weights {
+            Weights::ByChannel(weights) => self.by_channel(&call, weights, end, &result),
+            _ => self.by_products(&call, end, &result),
+        };
         let sums = match &self.weights {
             Weights::Columns(weights) => self.on_device(&call, weights, &result),
-            Weights::ByChannel(weights) => self.by_channel(&call, weights, &result),
-            _ if !fits => self.by_products(&call, (None, None), &result),
-            _ => {
-                return self
-                    .by_products(&call, (turned.as_ref(), activation), &result)?
-                    .movedim([-1], [call.dim]);
-            }
+            _ if fits => return on_host((turned.as_ref(), activation))?.movedim([-1], [call.dim]),
+            _ => on_host((None, None)),
         };
         let sums = sums?.movedim([-1], [call.dim])?;
         Activation::apply(activation, addend.map_or(Ok(sums.clone()), |it| sums.add(it))?)
@@ -176,8 +226,9 @@ impl PackedConvolution {
             Shape,
             "the input has {channels} channels, and the weight is for {inputs} in each of {groups} groups"
         );
+        let slides = plane.iter().zip(&self.settings).zip(&self.after);
         let slides =
-            plane.iter().zip(&self.settings).map(|(&size, &it)| Slide::new(size, it, false));
+            slides.map(|((&size, &settings), &after)| Slide::uneven(size, settings, after));
         Ok(Call { x, dim, slides: slides.collect::<Result<_>>()? })
     }
 }
