@@ -4,7 +4,7 @@ use std::alloc::{Layout, alloc, alloc_zeroed};
 
 use super::allocator::is_set;
 #[cfg(all(target_os = "linux", not(miri)))]
-use super::huge_pages;
+use super::kept;
 use crate::{Allocator, DataPtr, Device, DeviceType, Error, ErrorKind, Result, ensure};
 
 /// One cache line, and one AVX-512 register.
@@ -18,9 +18,10 @@ const SMALL: usize = 4096;
 
 /// The allocator of host memory. Blocks are aligned to 64 bytes.
 ///
-/// On Linux, blocks of 2 MiB or more ask for huge pages, and up to 256 MiB of freed ones are kept
-/// for reuse, since page faults cost more than filling a fresh result does. Together with the
-/// blocks in use, they stay within a quarter above the most that tensors have taken at once.
+/// On Linux, blocks of 2 MiB or more ask for huge pages. Up to 256 MiB of freed blocks of 128 KiB or
+/// more are kept for reuse, since page faults cost more than filling a fresh result does. Together
+/// with the blocks in use, they exceed the most that tensors have taken at once by no more than a
+/// quarter, or 16 MiB if that is more.
 #[derive(Clone, Copy, Debug, Default)]
 #[doc(alias = "GetCPUAllocator")]
 #[allow(clippy::exhaustive_structs, reason = "its state is the process's")]
@@ -36,7 +37,7 @@ impl CpuAllocator {
     /// Returns the freed blocks that are kept for reuse to the operating system.
     pub fn empty_cache() {
         #[cfg(all(target_os = "linux", not(miri)))]
-        huge_pages::release_kept(usize::MAX);
+        kept::release(usize::MAX);
     }
 
     /// Whether this is the CPU's default allocator, and `nbytes` are few.
@@ -59,14 +60,14 @@ fn allocate(device: Device, nbytes: usize, contents: Contents) -> Result<DataPtr
         return Ok(DataPtr::without_memory(device, 0));
     }
     #[cfg(all(target_os = "linux", not(miri)))]
-    if nbytes >= huge_pages::HUGE_PAGE {
-        return huge_pages::allocate(nbytes, contents).ok_or_else(|| out_of_memory(nbytes));
+    if nbytes >= kept::SMALLEST {
+        return kept::allocate(nbytes, contents).ok_or_else(|| out_of_memory(nbytes));
     }
     allocate_on_heap(nbytes, contents).ok_or_else(|| out_of_memory(nbytes))
 }
 
 #[inline(always)]
-fn allocate_on_heap(nbytes: usize, contents: Contents) -> Option<DataPtr> {
+pub(super) fn allocate_on_heap(nbytes: usize, contents: Contents) -> Option<DataPtr> {
     // Asking for the alignment would take the system allocator's slow path.
     let layout = Layout::array::<u8>(nbytes.checked_add(ALIGNMENT - 1)?).ok()?;
     let zeros = contents == Contents::Zeros;

@@ -5,6 +5,8 @@ mod cpu;
 mod data_ptr;
 #[cfg(all(target_os = "linux", not(miri)))]
 mod huge_pages;
+#[cfg(all(target_os = "linux", not(miri)))]
+mod kept;
 
 pub use allocator::{Allocator, allocator_for, set_allocator};
 pub use cpu::CpuAllocator;

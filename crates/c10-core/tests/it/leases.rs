@@ -156,7 +156,7 @@ fn typed_guards_refuse_what_they_cannot_give() -> Result<()> {
 #[test]
 #[cfg(not(miri))]
 fn new_memory_reads_as_zero_even_when_a_block_could_be_reused() -> Result<()> {
-    for nbytes in [1, 1023, 1024, 3 << 20, (9 << 20) + 5] {
+    for nbytes in [1, 1023, 1024, 200_001, 190_000, 3 << 20, (9 << 20) + 5] {
         Storage::new(nbytes, Device::CPU)?.write_bytes()?.fill(0xff);
         let fresh = Storage::new(nbytes, Device::CPU)?.read_bytes()?;
         assert!(fresh.iter().all(|&byte| byte == 0) && fresh.as_ptr().addr() % 64 == 0);
