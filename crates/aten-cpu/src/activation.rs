@@ -2,9 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use c10_core::Scalar;
+use c10_core::{Scalar, ScalarType};
 
 use crate::number::from_scalar;
+use crate::pack::within;
+use crate::vector::vectorized;
 use crate::{Function, Lane};
 
 /// How many values go through the function together.
@@ -25,6 +27,7 @@ impl Activation {
     }
 
     /// The function, and its operands after the first.
+    #[inline]
     pub fn parts(&self) -> (Function, &[f32]) {
         (self.function, &self.numbers[..self.function.arity() - 1])
     }
@@ -43,6 +46,10 @@ impl Activation {
     /// # Panics
     /// The function is not defined for `T`.
     pub(crate) fn apply<T: Lane>(self, values: &mut [T]) {
+        if let (ScalarType::Float, Some([low, high])) = (T::DTYPE, self.bounds()) {
+            let values: &mut [f32] = bytemuck::cast_slice_mut(values);
+            return vectorized!(values.iter_mut().for_each(|it| *it = within(*it, low, high)));
+        }
         let tile = T::tile(self.function).expect("an activation is defined for its layer's type");
         let mut room = [[MaybeUninit::<T>::uninit(); PIECE]; 4];
         let ([results, for_numbers @ ..], mut numbers) = (&mut room, [&[][..]; 3]);

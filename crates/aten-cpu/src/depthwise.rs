@@ -162,8 +162,8 @@ impl<T: Lane> Line<'_, T> {
             assert!((count - 1) * self.step + place + channels <= self.src.len());
             assert!(weight + GROUP * channels <= self.weights.len());
         }
-        // SAFETY: the last tap of the last position is inside both slices, and no other is further on.
         vectorized!(if size_of::<T>() == 4 => {
+            // SAFETY: the last position's last tap is inside both slices, and none is further on.
             unsafe {
                 match (count, channels) {
                     (TOGETHER.., 16..) => self.in_blocks::<GROUP, TOGETHER, 16>(out),

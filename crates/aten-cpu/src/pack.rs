@@ -29,14 +29,17 @@ macro_rules! each {
 
 /// `x`, or the limit that it is beyond. A NaN stays.
 #[inline(always)]
-fn within(x: f32, low: f32, high: f32) -> f32 {
+pub(crate) fn within(x: f32, low: f32, high: f32) -> f32 {
     let x = if x < low { low } else { x };
     if x > high { high } else { x }
 }
 
 /// The coefficients go from the highest power down. Each list here is a minimax fit.
 #[inline(always)]
-fn polynomial<const N: usize, const M: usize>(x: Pack<N>, coefficients: [f32; M]) -> Pack<N> {
+pub(crate) fn polynomial<const N: usize, const M: usize>(
+    x: Pack<N>,
+    coefficients: [f32; M],
+) -> Pack<N> {
     let mut sum = Pack([coefficients[0]; N]);
     for &coefficient in &coefficients[1..] {
         sum = each!(sum, x => sum.mul_add(x, coefficient));
@@ -93,6 +96,51 @@ fn gelu<const N: usize>(x: Pack<N>) -> Pack<N> {
     each!(x, tail => x * if x > 0.0 { 1.0 - tail } else { tail })
 }
 
+#[inline(always)]
+pub(crate) fn sigmoid<const N: usize>(x: Pack<N>) -> Pack<N> {
+    let small = exponential(each!(x => -x.abs()));
+    each!(x, small => (if x < 0.0 { small } else { 1.0 }) / (1.0 + small))
+}
+
+#[inline(always)]
+pub(crate) fn hyperbolic_tangent<const N: usize>(x: Pack<N>) -> Pack<N> {
+    const NEAR: [f32; 5] =
+        [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
+    let growth = power_of_two(each!(x => within(x.abs(), 0.0, 10.0)), 2.0 * LOG2_E);
+    let series = polynomial(each!(x => x * x), NEAR);
+    each!(x, growth, series => {
+        let (near, far) = ((x.abs() * (x * x)).mul_add(series, x.abs()), 1.0 - 2.0 / (growth + 1.0));
+        (if x.abs() < 0.625 { near } else { far }).copysign(x)
+    })
+}
+
+#[inline(always)]
+pub(crate) fn error_function<const N: usize>(x: Pack<N>) -> Pack<N> {
+    const NEAR: [f32; 7] = [
+        7.889_115e-5,
+        -0.000_802_084,
+        0.005_189_535,
+        -0.026_854_444,
+        0.112_836,
+        -0.376_126_26,
+        0.128_379_17,
+    ];
+    // The logarithm of `erfc`, from 1 to 4.
+    const FAR: [f32; 7] = [
+        0.000_133_161_32,
+        -0.001_602_842_6,
+        0.009_567_05,
+        -0.041_304_12,
+        -0.843_167_1,
+        -2.638_962_7,
+        -1.849_605_6,
+    ];
+    let size = each!(x => within(x.abs(), 0.0, 4.0));
+    let tail = power_of_two(polynomial(each!(size => size - 1.0), FAR), LOG2_E);
+    let series = polynomial(each!(size => size * size), NEAR);
+    each!(x, size, series, tail => (if size < 1.0 { size.mul_add(series, size) } else { 1.0 - tail }).copysign(x))
+}
+
 /// Applies `$function` to the first operand, in packs as large as fit.
 macro_rules! tile {
     ($function:path) => {
@@ -127,6 +175,9 @@ pub(crate) fn tile_of(function: Function) -> Option<Tile<f32>> {
         Function::Gelu => Some(tile!(gelu)),
         Function::GeluTanh => Some(tile!(gelu_by_tanh)),
         Function::Exp => Some(tile!(exponential)),
+        Function::Sigmoid => Some(tile!(sigmoid)),
+        Function::Tanh => Some(tile!(hyperbolic_tangent)),
+        Function::Erf => Some(tile!(error_function)),
         Function::Sin => Some(crate::sine::tile::<false>),
         Function::Cos => Some(crate::sine::tile::<true>),
         _ => crate::function::real(function),
@@ -176,12 +227,24 @@ pub(crate) fn decay(values: &mut [f32], largest: f32, scale: f32) -> f32 {
     }
     let (factor, mut total) = (scale * LOG2_E, 0.0);
     for block in values.chunks_mut(1 << 11) {
+        // A last pack that overlaps the others is quicker than a few values alone.
+        let (end, odd) = (block.last_chunk::<8>().copied(), block.len() % 8);
         let (Pack(wide), rest) = in_packs::<32>(block, largest, factor);
         let (Pack(narrow), rest) = in_packs::<8>(rest, largest, factor);
-        let mut sums = [0.0; 16];
+        let (mut sums, mut single) = ([0.0; 16], 0.0);
         (0..16).for_each(|lane| sums[lane] = wide[lane] + wide[lane + 16]);
         (0..8).for_each(|lane| sums[lane] += narrow[lane]);
-        total += halve(sums, |a, b| a + b) + in_packs::<1>(rest, largest, factor).0.0[0];
+        match end.filter(|_| odd > 0) {
+            Some(mut end) => {
+                in_packs::<8>(&mut end, largest, factor);
+                (0..8).for_each(|lane| {
+                    sums[8 + lane] += if lane + odd >= 8 { end[lane] } else { 0.0 }
+                });
+                block.last_chunk_mut().into_iter().for_each(|last| *last = end);
+            }
+            None => single = in_packs::<1>(rest, largest, factor).0.0[0],
+        }
+        total += halve(sums, |a, b| a + b) + single;
     }
     total
 }

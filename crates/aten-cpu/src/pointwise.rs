@@ -171,6 +171,8 @@ impl<T: Lane> Job<'_, T> {
             |operand: usize| self.plan.loops()[1..].iter().all(|it| it.strides[operand] == 0);
         // How many elements such operands have in their tiles already, from the start of a row.
         let mut repeated = 0;
+        // How many elements the last round had, if it was within one row.
+        let mut before = 0;
         let pitch =
             |operand: usize| self.plan.loops().get(1).map_or(0, |it| it.strides[operand]) as usize;
         // How many of a run's `len` elements are evenly spaced: all, or a row.
@@ -248,6 +250,12 @@ impl<T: Lane> Job<'_, T> {
                                 found = at(0).cast();
                             } else if is_repeat && is_same_in_each_row(operand) {
                                 // Its tile is as the last round left it.
+                            } else if is_even(operand)
+                                && stride(operand) == 0
+                                && runs[0].2 > 0
+                                && len <= before
+                            {
+                                // The last round was in this row too, and filled its tile with the one value.
                             } else if !is_constant(operand) {
                                 for (run, (part, ..)) in runs.iter().enumerate() {
                                     let (tile, width) = (
@@ -300,7 +308,7 @@ impl<T: Lane> Job<'_, T> {
                     }
                 }
             }
-            start += len;
+            (start, before) = (start + len, if row >= LONG_ROW { len } else { 0 });
         }
     }
 }
@@ -349,7 +357,10 @@ unsafe fn load<S: Number, T: Number>(first: *const u8, stride: usize, tile: &mut
     // SAFETY: the caller has an element at each of the tile's positions.
     unsafe {
         match stride {
-            0 => tile.fill(MaybeUninit::new(first.read_unaligned().cast())),
+            0 => {
+                let value = MaybeUninit::new(first.read_unaligned().cast());
+                vectorized!(if size_of::<T>() == 4 => { tile.iter_mut().for_each(|it| *it = value) })
+            }
             1 => cast_run(first, tile.as_mut_ptr().cast::<T>(), tile.len()),
             _ => tile.iter_mut().enumerate().for_each(|(index, it)| {
                 _ = it.write(first.add(index * stride).read_unaligned().cast())

@@ -5,7 +5,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2};
 use num_traits::Float;
 
 use crate::Ordered;
-use crate::pack::{self, Pack};
+use crate::pack::{self, Pack, polynomial};
 
 /// `f32` or `f64`.
 pub trait Real: Ordered + Float {
@@ -42,11 +42,7 @@ pub trait Real: Ordered + Float {
     fn error_function(self) -> Self;
 
     /// The logistic function, within 4 ulps.
-    #[inline(always)]
-    fn sigmoid(self) -> Self {
-        let small = (-self.abs()).exponential();
-        (if self < Self::ZERO { small } else { Self::ONE }) / (Self::ONE + small)
-    }
+    fn sigmoid(self) -> Self;
 }
 
 impl Real for f64 {
@@ -73,22 +69,11 @@ impl Real for f64 {
     fn error_function(self) -> Self {
         libm::erf(self)
     }
-}
 
-/// The coefficients go from the highest power down. Each list here is a minimax fit.
-#[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
-    let mut sum = coefficients[0];
-    for &coefficient in &coefficients[1..] {
-        sum = sum.mul_add(x, coefficient);
+    fn sigmoid(self) -> Self {
+        let small = (-self.abs()).exp();
+        (if self < 0.0 { small } else { 1.0 }) / (1.0 + small)
     }
-    sum
-}
-
-/// The smaller one, or `x` if that is a NaN.
-#[inline(always)]
-fn at_most(x: f32, limit: f32) -> f32 {
-    if x > limit { limit } else { x }
 }
 
 impl Real for f32 {
@@ -113,7 +98,7 @@ impl Real for f32 {
             0.166_666_73,
             0.5,
         ];
-        let near = (self * self).mul_add(polynomial(self, NEAR), self).copysign(self);
+        let near = (self * self).mul_add(polynomial(Pack([self]), NEAR).0[0], self).copysign(self);
         let far = self.exponential() - 1.0;
         if self.abs() < 0.7 { near } else { far }
     }
@@ -137,7 +122,7 @@ impl Real for f32 {
         let power = bits.wrapping_sub(FRAC_1_SQRT_2.to_bits() as i32) >> 23;
         let x = f32::from_bits(bits.wrapping_sub(power << 23) as u32) - 1.0;
         let power = power as f32 - if is_subnormal { 23.0 } else { 0.0 };
-        let usual = power.mul_add(LN_2, (x * x).mul_add(polynomial(x, NEAR_ONE), x));
+        let usual = power.mul_add(LN_2, (x * x).mul_add(polynomial(Pack([x]), NEAR_ONE).0[0], x));
         let low = if self == 0.0 { f32::NEG_INFINITY } else { f32::NAN };
         let positive = if self == f32::INFINITY { self } else { usual };
         if self > 0.0 { positive } else { low }
@@ -153,39 +138,17 @@ impl Real for f32 {
 
     #[inline(always)]
     fn hyperbolic_tangent(self) -> Self {
-        const NEAR: [f32; 5] =
-            [-0.005_721_62, 0.020_655_21, -0.053_745_14, 0.133_315_15, -0.333_332_84];
-        let (size, square) = (self.abs(), self * self);
-        let near = (size * square).mul_add(polynomial(square, NEAR), size);
-        let far = 1.0 - 2.0 / ((2.0 * at_most(size, 10.0)).exponential() + 1.0);
-        (if size < 0.625 { near } else { far }).copysign(self)
+        pack::hyperbolic_tangent(Pack([self])).0[0]
     }
 
     #[inline(always)]
     fn error_function(self) -> Self {
-        const NEAR: [f32; 7] = [
-            7.889_115e-5,
-            -0.000_802_084,
-            0.005_189_535,
-            -0.026_854_444,
-            0.112_836,
-            -0.376_126_26,
-            0.128_379_17,
-        ];
-        // The logarithm of `erfc`, from 1 to 4.
-        const FAR: [f32; 7] = [
-            0.000_133_161_32,
-            -0.001_602_842_6,
-            0.009_567_05,
-            -0.041_304_12,
-            -0.843_167_1,
-            -2.638_962_7,
-            -1.849_605_6,
-        ];
-        let size = at_most(self.abs(), 4.0);
-        let near = size.mul_add(polynomial(size * size, NEAR), size);
-        let far = 1.0 - polynomial(size - 1.0, FAR).exponential();
-        (if size < 1.0 { near } else { far }).copysign(self)
+        pack::error_function(Pack([self])).0[0]
+    }
+
+    #[inline(always)]
+    fn sigmoid(self) -> Self {
+        pack::sigmoid(Pack([self])).0[0]
     }
 }
 

@@ -179,37 +179,42 @@ fn reduce_columns<T: Lane>(
     reduce_columns(join, parts.finish(), [bands, inner], out);
 }
 
-/// Gives each element of `out` the join of its own value in `src` with those before it.
-pub fn scan<T: Lane>(
+/// Gives each element of `out` the join of its own value in `src` with those before it. The totals
+/// are kept as `T`.
+pub fn scan<T: Lane, S: Lane>(
     join: impl Join<T>,
-    src: &[T],
+    src: &[S],
     [size, inner]: [usize; 2],
-    out: &mut Fresh<'_, T>,
+    out: &mut Fresh<'_, S>,
 ) {
     let width = size * inner;
-    out.for_each_chunk(
-        (width, 4 * width),
-        || (),
-        |outer, out, ()| {
-            let (first, later) = src[outer * width..][..width].split_at(inner);
-            let (mut before, out) = out.split_at_mut(inner);
-            before.copy_from_slice(first);
-            // One total stays in a register.
-            if let [mut total] = *before {
-                for (out, &value) in out.iter_mut().zip(later) {
-                    total = join.of(total, value);
-                    *out = total;
-                }
-                return;
+    out.for_each_chunk((width, 4 * width), Vec::<T>::new, |outer, out, totals| {
+        let (first, later) = src[outer * width..][..width].split_at(inner);
+        let (start, out) = out.split_at_mut(inner);
+        start.copy_from_slice(first);
+        // One total stays in a register.
+        if let [first] = *first {
+            let mut total = first.cast();
+            for (out, &value) in out.iter_mut().zip(later) {
+                total = join.of(total, value.cast());
+                *out = total.cast();
             }
-            for (row, values) in out.chunks_exact_mut(inner).zip(later.chunks_exact(inner)) {
-                for ((out, &total), &value) in row.iter_mut().zip(&*before).zip(values) {
-                    *out = join.of(total, value);
+            return;
+        }
+        for (strip, first) in first.chunks(8 * STRIP).enumerate() {
+            totals.clear();
+            totals.extend(first.iter().map(|it| it.cast::<T>()));
+            vectorized!(if size_of::<S>() == 4 => {
+                for (row, values) in out.chunks_exact_mut(inner).zip(later.chunks_exact(inner)) {
+                    let pairs = row[strip * 8 * STRIP..].iter_mut().zip(&values[strip * 8 * STRIP..]);
+                    for ((out, &value), total) in pairs.zip(totals.iter_mut()) {
+                        *total = join.of(*total, value.cast());
+                        *out = total.cast();
+                    }
                 }
-                before = row;
-            }
-        },
-    );
+            });
+        }
+    });
 }
 
 /// Joins each row of `src` into the row of `out` that `targets` names, in order. It stops at the

@@ -182,11 +182,16 @@ pub(crate) unsafe fn write_before<T: Lane>(
                     unsafe { multiply(&tile, height) };
                 }
                 let Some(activation) = activation.filter(|_| is_last) else { continue };
+                let (lines, len) = if strip.len() == stride {
+                    (1, height * stride)
+                } else {
+                    (height, strip.len())
+                };
                 for out in
-                    (row..row + height).map(|row| out.wrapping_add(row * stride + strip.start))
+                    (row..row + lines).map(|row| out.wrapping_add(row * stride + strip.start))
                 {
                     // SAFETY: the tiles have just written these elements, which are the caller's.
-                    activation.apply(unsafe { std::slice::from_raw_parts_mut(out, strip.len()) });
+                    activation.apply(unsafe { std::slice::from_raw_parts_mut(out, len) });
                 }
             }
         }

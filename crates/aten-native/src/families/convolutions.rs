@@ -256,6 +256,14 @@ fn transposed(
         .chain(slides.iter().map(|it| it.input as i64))
         .collect();
     let grouped = weight.unflatten(0, [groups, sizes[0] / groups])?;
+    let interleaves = |it: &Slide| {
+        it.dilation == 1
+            && it.kernel.is_multiple_of(it.stride)
+            && it.input + it.padding <= (it.output - 1) * it.stride + it.kernel
+    };
+    if x.device().is_cpu() && x.numel()? > 0 && sizes[1] > 0 && slides.iter().all(interleaves) {
+        return by_phases(x, &grouped, bias, &slides);
+    }
     if x.device().is_cuda() && weight.numel()? > 0 {
         let weight =
             grouped.transpose(1, 2)?.flatten(0, 1)?.flip((2..weight.dim()).collect::<Vec<_>>())?;
@@ -273,6 +281,50 @@ fn transposed(
         (&result, x.dtype()),
         |src, out| { Ok(convolution.run_transposed::<T>([0, 1, 2].map(|it| src.get(it)), out)) }
     ))
+}
+
+/// A transposed convolution whose kernel is whole strides. The results at each phase of a stride are
+/// then a plain convolution. `weight` is `[group, input, output, kernel…]`.
+fn by_phases(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    slides: &[Slide],
+) -> Result<Tensor> {
+    let (rank, groups, outputs) = (slides.len() as i64, weight.size(0)?, weight.size(2)?);
+    let list =
+        |size: fn(&Slide) -> usize| slides.iter().map(|it| size(it) as i64).collect::<Vec<_>>();
+    let (strides, taps) = (list(|it| it.stride), list(|it| it.kernel / it.stride));
+    let split = taps.iter().zip(&strides).flat_map(|(&taps, &stride)| [taps, stride]);
+    let split =
+        weight.reshape([groups, -1, outputs].into_iter().chain(split).collect::<Vec<_>>())?;
+    let every_other = |first: i64| (0..rank).map(move |it| first + 2 * it);
+    // `[group, phase…, output, input, tap…]`, with the taps from the last to the first.
+    let order: Vec<_> =
+        [0].into_iter().chain(every_other(4)).chain([2, 1]).chain(every_other(3)).collect();
+    let turned =
+        split.permute(order)?.flatten(0, rank + 1)?.flip((2..2 + rank).collect::<Vec<_>>())?;
+    let of_each_phase = |bias: &Tensor| {
+        bias.reshape([groups, 1, outputs])?.expand([-1, product(&strides), -1])?.ravel()
+    };
+    let (bias, padding) =
+        (bias.map(of_each_phase).transpose()?, list(|it| it.kernel / it.stride - 1));
+    let phases = PackedConvolution::new(&turned, bias.as_ref(), [&[1], &padding, &[1]], groups)?
+        .apply(x, None, None)?;
+
+    // From `[…, group, phase…, output, position…]` to `[…, group, output, (position, phase)…]`.
+    let first = x.dim() - 1 - rank;
+    let phases = phases.unflatten(first, [&[groups], &strides[..], &[outputs]].concat())?;
+    let spread = phases.movedim(
+        (first + 1..=first + rank).collect::<Vec<_>>(),
+        every_other(first + 3).collect::<Vec<_>>(),
+    )?;
+    let mut result = spread.contiguous()?.flatten(first, first + 1)?;
+    for (dim, slide) in (first + 1..).zip(slides) {
+        result =
+            result.flatten(dim, dim + 1)?.narrow(dim, slide.padding as i64, slide.input as i64)?;
+    }
+    Ok(result)
 }
 
 /// `x` with the zeros between and around its elements that make a transposed convolution a plain one.

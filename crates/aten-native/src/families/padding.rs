@@ -97,9 +97,17 @@ fn from_inside(x: &Tensor, amounts: &[i64], border: Border) -> Result<Tensor> {
             Border::Replicate => place.clamp(0, own - 1),
             Border::Circular => first.saturating_add(place.saturating_sub(first).rem_euclid(kept)),
         };
-        let sources =
-            list::collect((0..size).map(|index| Ok(source(index.saturating_sub(before)))))?;
-        x.index_select(dim, &Tensor::from_vec(sources, [size])?)
+        let picked = |range: std::ops::Range<i64>| {
+            let sources =
+                list::collect(range.map(|index| Ok(source(index.saturating_sub(before)))))?;
+            let count = sources.len() as i64;
+            x.index_select(dim, &Tensor::from_vec(sources, [count])?)
+        };
+        // Along the last dimension, copying the inside is quicker than picking each of its elements.
+        if dim + 1 < x.dim() || before.min(after) < 0 || own < 16 {
+            return picked(0..size);
+        }
+        Tensor::cat(&[&picked(0..before)?, &x, &picked(before + own..size)?], dim)
     };
     if amounts.is_empty() {
         x.deep_clone()

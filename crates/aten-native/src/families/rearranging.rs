@@ -154,11 +154,11 @@ operators! {
     }
     /// Each matrix, with zeros above a diagonal.
     "tril" updating tril(x: Tensor; diagonal: i64) -> Tensor {
-        x.masked_fill(&diagonals(x)?.gt(diagonal)?, 0)
+        x.masked_fill(&by_diagonal(x, |it| it.gt(diagonal))?, 0)
     }
     /// Each matrix, with zeros below a diagonal.
     "triu" updating triu(x: Tensor; diagonal: i64) -> Tensor {
-        x.masked_fill(&diagonals(x)?.lt(diagonal)?, 0)
+        x.masked_fill(&by_diagonal(x, |it| it.lt(diagonal))?, 0)
     }
     /// Matrices of zeros, with the last dimension on a diagonal.
     "diag_embed" method diag_embed(x: Tensor; offset: i64, dim0: i64, dim1: i64) -> Tensor {
@@ -268,13 +268,18 @@ fn interleaved(counts: &Tensor, total: Option<i64>) -> Result<Tensor> {
     count_to(sum, counts)?.bucketize_with(&ends, false, true)
 }
 
-/// For each element of a matrix of `x`, the diagonal that it is on.
-fn diagonals(x: &Tensor) -> Result<Tensor> {
+/// For each element of a matrix of `x`, the `test` of the diagonal that it is on.
+fn by_diagonal(x: &Tensor, test: impl Fn(Tensor) -> Result<Tensor>) -> Result<Tensor> {
     check_least_rank(x, 2)?;
-    match x.numel()? {
-        0 => x.new_zeros_with([], ScalarType::Long, None),
-        _ => count_to(x.size(-1)?, x)?.sub(count_to(x.size(-2)?, x)?.unsqueeze(1)?),
+    if x.numel()? == 0 {
+        return x.new_zeros_with([], ScalarType::Bool, None);
     }
+    let range = |start, end, step| Tensor::arange(start, end, step, ScalarType::Long, x.device());
+    let (rows, columns) = (x.size(-2)?, x.size(-1)?);
+    // Each row is a window of the list of all diagonals, one earlier than the row above it.
+    test(range(1 - rows, columns, 1)?)?
+        .unfold(0, columns, 1)?
+        .index_select(0, &range(rows - 1, -1, -1)?)
 }
 
 fn image_sizes(x: &Tensor, factor: i64) -> Result<[i64; 3]> {

@@ -1,12 +1,13 @@
 //! Recurrent layers, a step at a time.
 
-use c10_core::{Result, bail, ensure};
+use c10_core::{Result, ScalarType, bail, ensure};
 
 use super::common::{check_rank, sizes_of};
 use super::products::linear;
 use super::random::dropout;
 use crate::Tensor;
 use crate::declare::operators;
+use crate::prepared::PackedMatrix;
 
 operators! {
     //! # Recurrent layers
@@ -78,14 +79,14 @@ operators! {
         x: Tensor, state: Tensors, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
         b_hh: Option<Tensor>
     ) -> Tensors {
-        Cell::Lstm.step(&linear(x, w_ih, b_ih)?, state, w_hh, b_hh)
+        Cell::Lstm.step(&linear(x, w_ih, b_ih)?, state, |it| linear(it, w_hh, b_hh))
     }
     "gru_cell" (
         x: Tensor, state: Tensor, w_ih: Tensor, w_hh: Tensor, b_ih: Option<Tensor>,
         b_hh: Option<Tensor>
     ) -> Tensor {
         Ok(Cell::Gru
-            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), |it| linear(it, w_hh, b_hh))?
             .remove(0))
     }
     "rnn_tanh_cell" (
@@ -93,7 +94,7 @@ operators! {
         b_hh: Option<Tensor>
     ) -> Tensor {
         Ok(Cell::Tanh
-            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), |it| linear(it, w_hh, b_hh))?
             .remove(0))
     }
     "rnn_relu_cell" (
@@ -101,10 +102,13 @@ operators! {
         b_hh: Option<Tensor>
     ) -> Tensor {
         Ok(Cell::Relu
-            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), w_hh, b_hh)?
+            .step(&linear(x, w_ih, b_ih)?, std::slice::from_ref(state), |it| linear(it, w_hh, b_hh))?
             .remove(0))
     }
 }
+
+/// With this many, packing the weights of the state pays.
+const MANY_STEPS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cell {
@@ -120,13 +124,12 @@ fn gates<const N: usize>(x: &Tensor) -> Result<[Tensor; N]> {
 }
 
 impl Cell {
-    /// The next state. `input` has been through its weights.
+    /// The next state. `input` has been through its weights, and `weigh` applies those of the state.
     fn step(
         self,
         input: &Tensor,
         state: &[Tensor],
-        weight: &Tensor,
-        bias: Option<&Tensor>,
+        weigh: impl Fn(&Tensor) -> Result<Tensor>,
     ) -> Result<Vec<Tensor>> {
         let wanted = if self == Self::Lstm { 2 } else { 1 };
         ensure!(
@@ -135,7 +138,7 @@ impl Cell {
             "the state has {} tensors, not {wanted}",
             state.len()
         );
-        let hidden = linear(&state[0], weight, bias)?;
+        let hidden = weigh(&state[0])?;
         Ok(match self {
             Self::Tanh => vec![input.add(hidden)?.tanh()?],
             Self::Relu => vec![input.add(hidden)?.relu()?],
@@ -220,8 +223,20 @@ impl Stack {
                 let bias = |index: usize| own.get(index).filter(|_| self.has_biases);
                 let mut steps = linear(&x, &own[0], bias(2))?.unbind(0)?;
                 let count = steps.len();
+                let is_worth_packing = count >= MANY_STEPS
+                    && own[1].dim() == 2
+                    && own[1].device().is_cpu()
+                    && own[1].dtype() == ScalarType::Float
+                    && bias(3)
+                        .is_none_or(|it| it.dtype() == ScalarType::Float && it.device().is_cpu());
+                let packed =
+                    is_worth_packing.then(|| PackedMatrix::new(&own[1].t()?)).transpose()?;
+                let weigh = |hidden: &Tensor| match &packed {
+                    Some(packed) => packed.apply(hidden, bias(3), None, None),
+                    None => linear(hidden, &own[1], bias(3)),
+                };
                 for time in (0..count).map(|it| if is_reversed { count - 1 - it } else { it }) {
-                    state = self.cell.step(&steps[time], &state, &own[1], bias(3))?;
+                    state = self.cell.step(&steps[time], &state, weigh)?;
                     if let Some(projection) = own.get(least) {
                         state[0] = linear(&state[0], projection, None)?;
                     }

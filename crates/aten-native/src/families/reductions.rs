@@ -141,7 +141,7 @@ operators! {
         super::common::check_float(x)?;
         let sizes = around(x, dim)?;
         compute(&[dense::<f64>(x)], (x.sizes()?, x.dtype()), |src, out| {
-            Ok(reduction::scan::<f64>(LogSum, src.get(0), sizes, out))
+            Ok(reduction::scan::<f64, f64>(LogSum, src.get(0), sizes, out))
         })
     }
     /// The largest so far along `dim`, and its index.
@@ -336,9 +336,14 @@ fn scan(join: Join, x: &Tensor, dim: i64, dtype: Option<ScalarType>) -> Result<T
     // A running total has no stages to keep its digits.
     let lane = if result.1 == ScalarType::Float { ScalarType::Double } else { result.1 };
     on_gpu!(x => gpu::scan(join.into(), &x, sizes), else {
-        with_join!(join, lane, |T, join| compute(&[dense::<T>(&x)], result, |src, out| {
-            Ok(reduction::scan::<T>(join, src.get(0), sizes, out))
-        }))
+        with_join!(join, lane, |T, join| match result.1 {
+            ScalarType::Float => compute(&[dense::<f32>(&x)], result, |src, out| {
+                Ok(reduction::scan::<T, f32>(join, src.get(0), sizes, out))
+            }),
+            _ => compute(&[dense::<T>(&x)], result, |src, out| {
+                Ok(reduction::scan::<T, T>(join, src.get(0), sizes, out))
+            }),
+        })
     })
 }
 

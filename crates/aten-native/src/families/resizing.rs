@@ -162,15 +162,29 @@ fn resize(
     }))?;
     let result = match (picks, x.dtype()) {
         (true, _) => {
-            (2..x.dim()).rev().zip(taps.iter().rev()).try_fold(x.clone(), |x, (dim, taps)| {
-                let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-                x.index_select(dim, &Tensor::from_vec(places, [taps.outputs() as i64])?)
-            })
+            let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
+            from_last.try_fold(x.clone(), |x, (dim, taps)| picked_along(&x, dim, taps))
         }
         (_, ScalarType::Byte) => weighted_bytes(x, &taps),
         _ => weighted(x, &taps)?.to_dtype(x.dtype()),
     }?;
     formatted_like(&result, x)
+}
+
+/// Like [`weighted_along`], where each output is one input.
+fn picked_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
+    let order = memory_order(x)?;
+    let (ordered, place) =
+        (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
+    let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
+    let doubles = places.len() as i64 == 2 * x.size(dim)?
+        && (0..).zip(&places).all(|(index, &it)| it == index / 2);
+    let result = match doubles && place + 1 == x.dim() {
+        // Two strided copies are quicker than picking single elements.
+        true => Tensor::stack(&[&ordered, &ordered], -1)?.flatten(-2, -1),
+        false => ordered.index_select(place, &Tensor::from_vec(places, [taps.outputs() as i64])?),
+    };
+    in_order_of_dims(&result?, &order)
 }
 
 fn weighted_bytes(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {

@@ -101,6 +101,51 @@ fn small_groups_are_right_in_volumes_and_in_rows_that_are_cut() -> Result<()> {
 }
 
 #[test]
+fn a_transposed_convolution_is_the_adjoint_of_the_plain_one() -> Result<()> {
+    let _seeded = Generator::new(5).enter();
+    for case @ ([kernel, stride], padding, extra, groups) in [
+        ([[4, 6], [2, 3]], 1, 1, 2),
+        ([[2, 3], [2, 1]], 0, 0, 1),
+        ([[2, 2], [2, 2]], 0, 1, 1),
+        ([[3, 3], [2, 2]], 1, 1, 3),
+    ] {
+        let (x, bias) = (Tensor::randn([2, 6, 5, 4])?, Tensor::randn([2 * groups])?);
+        let weight = Tensor::randn([6, 2, kernel[0], kernel[1]])?;
+        let found = F::conv_transpose2d_with(
+            &x,
+            &weight,
+            Some(&bias),
+            stride,
+            [padding],
+            [extra],
+            groups,
+            [1],
+        )?;
+        let columns = by_definition(
+            &weight.view([groups, 6 / groups, -1])?.mt()?,
+            &x.view([2, groups, 6 / groups, -1])?,
+        )?;
+        let wanted =
+            F::fold(&columns.flatten(1, 2)?, &found.sizes()?[2..], kernel, [1], [padding], stride)?;
+        assert_close(&found, &wanted.add(bias.view([-1, 1, 1])?)?, case);
+    }
+    Ok(())
+}
+
+#[test]
+fn many_recurrent_steps_are_single_ones_in_a_row() -> Result<()> {
+    let _seeded = Generator::new(6).enter();
+    let (x, start) = (Tensor::randn([9, 2, 3])?, Tensor::randn([1, 2, 7])?);
+    let parameters = [&[21, 3][..], &[21, 7], &[21], &[21]].map(|it| Tensor::randn(it).unwrap());
+    let run = |x: &Tensor, state: &Tensor| {
+        F::gru(x, state, &parameters, true, 1, 0.0, false, false, false).map(|it| it.1)
+    };
+    let wanted = x.split(1, 0)?.iter().try_fold(start.clone(), |state, x| run(x, &state))?;
+    assert_close(&run(&x, &start)?, &double(&wanted)?, "gru");
+    Ok(())
+}
+
+#[test]
 fn attention_is_right_across_blocks_of_queries() -> Result<()> {
     let _seeded = Generator::new(3).enter();
     for case @ (queries, keys, is_causal) in [(1, 70, false), (101, 101, true), (100, 19, false)] {

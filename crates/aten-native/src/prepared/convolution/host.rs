@@ -83,11 +83,8 @@ impl PackedConvolution {
             }
             let turned = call.channels_last(call.x)?;
             compute(&sources(&turned), (result, self.dtype), |src, out| {
-                Ok(kernel.run_by_channel::<T>(
-                    [src.get(0), src.get(1)],
-                    ending(src, activation),
-                    out,
-                ))
+                kernel.run_by_channel::<T>([src.get(0), src.get(1)], ending(src, activation), out);
+                Ok(())
             })
         })
     }
