@@ -38,11 +38,12 @@ pub struct Attention<T> {
     pub is_causal: bool,
     /// How many heads lie side by side in the rows of the result.
     pub heads: usize,
+    /// What a query gets whose keys are all hidden: zero, or NaN.
+    pub unseeing: T,
 }
 
 impl<T: Real> Attention<T> {
-    /// Fills `out`, which is `[batch, query, head, feature]`, from each `head(index)`. A query that
-    /// may see no key gets zeros.
+    /// Fills `out`, which is `[batch, query, head, feature]`, from each `head(index)`.
     ///
     /// # Errors
     /// Memory runs out.
@@ -195,7 +196,7 @@ impl<T: Real> Attention<T> {
         };
         let Some(largest) = peak(scores) else {
             scores.fill(T::ZERO);
-            return T::ZERO;
+            return self.unseeing;
         };
         T::decay(scores, largest, scale).recip()
     }

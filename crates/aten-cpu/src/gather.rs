@@ -5,6 +5,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::Pod;
 
 use crate::Fresh;
+use crate::vector::vectorized;
+
+/// Fills `out` with each element of `src`, twice.
+pub fn doubled(src: &[f32], out: &mut Fresh<'_, f32>) {
+    const CHUNK: usize = 1 << 11;
+    out.for_each_chunk(
+        (CHUNK, CHUNK),
+        || (),
+        |chunk, out, ()| {
+            let pairs = out.as_chunks_mut().0.iter_mut().zip(&src[chunk * CHUNK / 2..]);
+            vectorized!(pairs.for_each(|(pair, &it)| *pair = [it; 2]));
+        },
+    );
+}
 
 /// Fills `out` with `src[outer, indices[outer, number, inner], inner]`, where `src` has `size` in
 /// the middle and `indices` has `count`. It returns whether they were all in range.

@@ -15,67 +15,71 @@ const UNROLLED: usize = 4;
 /// Adds the left factor's element at `$bytes` in each row, times the two registers at `$right`.
 #[rustfmt::skip]
 macro_rules! step {
-    ($bytes:literal, $right:literal, $ahead:literal) => {
-        step!($bytes, $right, $ahead, for "0" "1" "2" "3" "4" "5")
-    };
-    ($bytes:literal, $right:literal, $ahead:literal, for $($row:literal)+) => {concat!(
+    ($bytes:literal, $right:literal, $ahead:literal, $($end:ident $low:ident $high:ident)+) => {concat!(
         "vmovups {low}, [", $right, "]\n",
         "vmovups {high}, [", $right, " + 32]\n",
         "prefetcht1 [", $ahead, "]\n",
         $(
-            "vbroadcastss {factor}, dword ptr [{end", $row, "} + {back} + ", $bytes, "]\n",
-            "vfmadd231ps {low", $row, "}, {factor}, {low}\n",
-            "vfmadd231ps {high", $row, "}, {factor}, {high}\n",
+            "vbroadcastss {factor}, dword ptr [{", stringify!($end), "} + {back} + ", $bytes, "]\n",
+            "vfmadd231ps {", stringify!($low), "}, {factor}, {low}\n",
+            "vfmadd231ps {", stringify!($high), "}, {factor}, {high}\n",
         )+
     )};
 }
 
-/// [`Register::add_steps`](super::registers::Register::add_steps), for all whole turns.
+/// [`Register::add_steps`](super::registers::Register::add_steps), for all whole turns of a tile
+/// with four rows or more. A lower one waits for memory.
 ///
 /// # Safety
 /// The CPU has AVX2 and FMA, and the factors have the elements that `steps` names.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-pub(super) unsafe fn add_steps(sums: &mut [__m256], steps: Steps<'_, f32>) -> usize {
+pub(super) unsafe fn add_steps<const HEIGHT: usize>(
+    sums: &mut [__m256],
+    steps: Steps<'_, f32>,
+) -> usize {
     let count = steps.count / UNROLLED * UNROLLED;
-    if count == 0 {
-        return 0;
+    macro_rules! turns {
+        ($($row:literal: $end:ident $low:ident $high:ident),+) => {
+            asm!(
+                "2:",
+                step!("0", "{right}", "{ahead}", $($end $low $high)+),
+                step!("4", "{right} + {stride}", "{ahead} + {pace}", $($end $low $high)+),
+                "lea {right}, [{right} + 2 * {stride}]",
+                "lea {ahead}, [{ahead} + 2 * {pace}]",
+                step!("8", "{right}", "{ahead}", $($end $low $high)+),
+                step!("12", "{right} + {stride}", "{ahead} + {pace}", $($end $low $high)+),
+                "lea {right}, [{right} + 2 * {stride}]",
+                "lea {ahead}, [{ahead} + 2 * {pace}]",
+                "add {back}, 16",
+                "jnz 2b",
+                back = inout(reg) (count * size_of::<f32>()).wrapping_neg() => _,
+                right = inout(reg) steps.right => _,
+                stride = in(reg) steps.right_stride * size_of::<f32>(),
+                ahead = inout(reg) steps.ahead => _,
+                pace = in(reg) steps.pace,
+                $(
+                    $end = in(reg) steps.left[$row].add(count),
+                    $low = inout(ymm_reg) sums[2 * $row],
+                    $high = inout(ymm_reg) sums[2 * $row + 1],
+                )+
+                low = out(ymm_reg) _,
+                high = out(ymm_reg) _,
+                factor = out(ymm_reg) _,
+                options(nostack, readonly),
+            )
+        };
     }
-    // SAFETY: `back` rises from `count` elements before each `end` to 0, so the loop reads the
+    // SAFETY: `back` rises from `count` elements before each row's end to 0, so the loop reads the
     // first `count` elements of each left row, and as many rows on the right. It writes no memory.
     unsafe {
-        asm!(
-            "2:",
-            step!("0", "{right}", "{ahead}"),
-            step!("4", "{right} + {stride}", "{ahead} + {pace}"),
-            "lea {right}, [{right} + 2 * {stride}]",
-            "lea {ahead}, [{ahead} + 2 * {pace}]",
-            step!("8", "{right}", "{ahead}"),
-            step!("12", "{right} + {stride}", "{ahead} + {pace}"),
-            "lea {right}, [{right} + 2 * {stride}]",
-            "lea {ahead}, [{ahead} + 2 * {pace}]",
-            "add {back}, 16",
-            "jnz 2b",
-            back = inout(reg) (count * size_of::<f32>()).wrapping_neg() => _,
-            end0 = in(reg) steps.left[0].add(count),
-            end1 = in(reg) steps.left[1].add(count),
-            end2 = in(reg) steps.left[2].add(count),
-            end3 = in(reg) steps.left[3].add(count),
-            end4 = in(reg) steps.left[4].add(count),
-            end5 = in(reg) steps.left[5].add(count),
-            right = inout(reg) steps.right => _,
-            stride = in(reg) steps.right_stride * size_of::<f32>(),
-            ahead = inout(reg) steps.ahead => _,
-            pace = in(reg) steps.pace,
-            low0 = inout(ymm_reg) sums[0], high0 = inout(ymm_reg) sums[1],
-            low1 = inout(ymm_reg) sums[2], high1 = inout(ymm_reg) sums[3],
-            low2 = inout(ymm_reg) sums[4], high2 = inout(ymm_reg) sums[5],
-            low3 = inout(ymm_reg) sums[6], high3 = inout(ymm_reg) sums[7],
-            low4 = inout(ymm_reg) sums[8], high4 = inout(ymm_reg) sums[9],
-            low5 = inout(ymm_reg) sums[10], high5 = inout(ymm_reg) sums[11],
-            low = out(ymm_reg) _, high = out(ymm_reg) _, factor = out(ymm_reg) _,
-            options(nostack, readonly),
-        );
+        match HEIGHT {
+            _ if count == 0 => {}
+            4 => turns!(0: a a0 a1, 1: b b0 b1, 2: c c0 c1, 3: d d0 d1),
+            5 => turns!(0: a a0 a1, 1: b b0 b1, 2: c c0 c1, 3: d d0 d1, 4: e e0 e1),
+            6 => turns!(0: a a0 a1, 1: b b0 b1, 2: c c0 c1, 3: d d0 d1, 4: e e0 e1, 5: f f0 f1),
+            _ => return 0,
+        }
     }
     count
 }

@@ -9,6 +9,7 @@ use super::factors::{Elements, Matrix, Product, Right, with_right};
 use super::scratch::Scratch;
 use super::tile::{Ahead, ROWS, STREAMS, Tile};
 use crate::copy::arch::LINE;
+use crate::number::Number;
 use crate::{Activation, Lane};
 
 /// The most columns of a block. With its depth, it takes a quarter of a megabyte.
@@ -234,7 +235,7 @@ impl Panels {
     }
 
     /// Those of `block`, which kernel number `kind` can read in place.
-    fn of_block<T: Lane, S: Element>(
+    fn of_block<T: Lane, S: Element + Number>(
         (block, kind): (Matrix<'_, S>, usize),
         rows: usize,
         scratch: &mut Scratch,

@@ -88,10 +88,13 @@ pub(super) trait Register: Copy {
     #[inline(always)]
     fn prefetch(_line: *const u8) {}
 
-    /// Adds some of the first `steps` to the `sums` of six rows of two registers, and gives their
+    /// Adds some of the first `steps` to the `sums` of `HEIGHT` rows of two registers, and gives their
     /// number. It is for a set that needs a better loop than the compiler's.
     #[inline(always)]
-    unsafe fn add_steps(_sums: &mut [Self], _steps: Steps<'_, Self::Element>) -> usize {
+    unsafe fn add_steps<const HEIGHT: usize>(
+        _sums: &mut [Self],
+        _steps: Steps<'_, Self::Element>,
+    ) -> usize {
         0
     }
 
@@ -163,14 +166,14 @@ impl<T: Lane> Register for Portable<T> {
 /// Implements [`Register`] from the bodies of its methods, which are intrinsics.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! register {
-    ($type:ty, $element:ty, $features:literal, $lanes:literal x $across:literal, $(fn $name:ident $parameters:tt $(-> $result:ty)? $body:block)+) => {
+    ($type:ty, $element:ty, $features:literal, $lanes:literal x $across:literal, $(fn $name:ident $(<const $constant:ident: usize>)? ($($parameters:tt)*) $(-> $result:ty)? $body:block)+) => {
         impl Register for $type {
             type Element = $element;
             const LANES: usize = $lanes;
             const ACROSS: usize = $across;
 
             $(#[inline(always)]
-            unsafe fn $name $parameters $(-> $result)? {
+            unsafe fn $name $(<const $constant: usize>)? ($($parameters)*) $(-> $result)? {
                 // SAFETY: the caller has the instruction set, and the elements that are touched.
                 unsafe { $body }
             })+
@@ -229,7 +232,7 @@ register! { __m256, f32, "avx2,fma,f16c", 8 x 2,
         _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128(first.cast())), 16))
     }
     fn load_f16(first: *const f16) -> Self { _mm256_cvtph_ps(_mm_loadu_si128(first.cast())) }
-    fn add_steps(sums: &mut [Self], steps: Steps<'_, f32>) -> usize { super::avx2::add_steps(sums, steps) }
+    fn add_steps<const HEIGHT: usize>(sums: &mut [Self], steps: Steps<'_, f32>) -> usize { super::avx2::add_steps::<HEIGHT>(sums, steps) }
 }
 
 #[cfg(target_arch = "aarch64")]

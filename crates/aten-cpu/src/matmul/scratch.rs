@@ -11,6 +11,9 @@ use crate::copy::raw::{self, Dst, Src};
 use crate::number::Number;
 use crate::vector::vectorized;
 
+/// So few elements are copied sooner than a copy is planned.
+const FEW: usize = 128;
+
 /// It starts on a cache line.
 #[derive(Default)]
 pub(crate) struct Scratch(Vec<Line>);
@@ -41,7 +44,7 @@ impl Scratch {
     }
 
     /// `matrix` as [`Right::Packed`] has it.
-    pub fn packed<T: Lane, S: Element>(&mut self, matrix: Matrix<'_, S>) -> &[T] {
+    pub fn packed<T: Lane, S: Element + Number>(&mut self, matrix: Matrix<'_, S>) -> &[T] {
         let ([depth, columns], panel) = (matrix.sizes, T::kernels().panel);
         let (whole, rest) = (columns / panel, columns % panel);
         let room =
@@ -50,6 +53,12 @@ impl Scratch {
         // be slow.
         room[whole * panel * depth..].fill(T::ZERO);
         let [down, across] = matrix.strides;
+        if depth * columns <= FEW && columns <= panel {
+            for (row, room) in room.chunks_exact_mut(panel).enumerate() {
+                (0..columns).for_each(|it| room[it] = matrix.data[row * down + it * across].cast());
+            }
+            return room;
+        }
         for (first, count, width) in
             [(0, whole, panel), (whole, 1, rest)].into_iter().filter(|it| it.1 * it.2 * depth > 0)
         {

@@ -153,8 +153,7 @@ unsafe fn sum<R: Register, S: Stored<R::Element>, const HEIGHT: usize, const ACR
                 |row| tile.left[row].add(offset),
             );
             let mut done = 0;
-            if const { HEIGHT == ROWS && ACROSS == 2 && size_of::<S>() == size_of::<R::Element>() }
-            {
+            if const { ACROSS == 2 && size_of::<S>() == size_of::<R::Element>() } {
                 let steps = Steps {
                     left: &left,
                     count: tile.run,
@@ -163,7 +162,7 @@ unsafe fn sum<R: Register, S: Stored<R::Element>, const HEIGHT: usize, const ACR
                     ahead,
                     pace,
                 };
-                done = R::add_steps(sums.as_flattened_mut(), steps);
+                done = R::add_steps::<HEIGHT>(sums.as_flattened_mut(), steps);
                 right = right.wrapping_add(done * tile.right_stride);
                 ahead = ahead.wrapping_add(done * pace);
             }

@@ -24,7 +24,7 @@ pub(crate) type Metas = Vec<Option<Meta>>;
 pub(crate) fn optimize(graph: &mut Graph, metas: &mut Metas, device: Device) -> Result<()> {
     pruning::drop_copies(graph, &Aliases::new(graph, metas.len(), &[]));
     for round in patterns::ROUNDS {
-        patterns::find(graph, metas, round);
+        patterns::find(graph, metas, round, device);
         pruning::drop_unused(graph, metas.len());
     }
     let aliases = Aliases::new(graph, metas.len(), &[]);

@@ -35,7 +35,7 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
     let x = At(if dice.below(4) == 0 { dice.pick(pool) } else { pool[pool.len() - 1] });
     let (y, z) = (At(dice.pick(pool)), At(dice.pick(pool)));
     let (choice, unary, binary) = (
-        dice.below(27),
+        dice.below(29),
         dice.pick(&["relu", "gelu", "silu", "tanh", "sigmoid", "neg"]),
         dice.pick(&["add", "add", "sub", "mul"]),
     );
@@ -208,6 +208,19 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
                 &[At(padded), kernel, Absent, one.clone(), zero, one, Int(group)],
             )
         }
+        26 | 27 => {
+            let keys = At(graph.call("transpose.int", &[y, Int(-2), Int(-1)])?);
+            let mut scores = At(graph.call("matmul.default", &[x, keys])?);
+            scores = At(graph
+                .call(if flag { "div.Tensor" } else { "mul.Tensor" }, &[scores, Float(1.7)])?);
+            for sizes in [&[8][..], &[8, 1, 8], &[2, 1, 8, 8]].into_iter().take(number as usize) {
+                let mask = weight(graph, sizes);
+                scores = At(graph.call("add.Tensor", &[scores, mask])?);
+            }
+            let weights = At(graph
+                .call("softmax.int", &[scores, Int([3, -1, 2][(choice + group as usize) % 3])])?);
+            graph.call("matmul.default", &[weights, z])
+        }
         _ => {
             let is_above = At(graph.call("gt.Scalar", &[x.clone(), Float(0.1234)])?);
             let floor = At(graph.call("full_like.default", &[y, Float(0.1234)])?);
@@ -256,9 +269,15 @@ fn rewrites_keep_the_results_of_random_graphs() {
         kernels.extend(profile.rows().into_iter().map(|it| it.0));
     }
     assert!(
-        ["packed linear", "packed convolution", "fused pointwise", "aten::rms_norm"]
-            .iter()
-            .all(|it| kernels.contains(it)),
+        [
+            "packed linear",
+            "packed convolution",
+            "fused pointwise",
+            "fused attention",
+            "aten::rms_norm"
+        ]
+        .iter()
+        .all(|it| kernels.contains(it)),
         "{kernels:?}"
     );
 }
@@ -304,6 +323,25 @@ fn a_convolution_takes_over_its_padding_and_its_activation() {
             assert!(profile.rows().iter().all(|it| !it.0.starts_with("aten::")), "{profile}");
         }
     }
+}
+
+#[test]
+fn attention_with_a_plain_softmax_gives_nans_to_a_query_that_sees_nothing() {
+    let (mut graph, dice) = (Builder::default(), &mut Dice(0));
+    let [queries, keys, values] =
+        [[2, 3, 4], [2, 4, 9], [2, 9, 5]].map(|it| At(graph.input(noise(dice, &it, 1.0))));
+    let mask =
+        At(graph.input(Tensor::from_vec(vec![0.5, f32::NEG_INFINITY, 0.0], [3, 1]).unwrap()));
+    let scores = At(graph.call("bmm.default", &[queries, keys]).unwrap());
+    let scores = At(graph.call("add.Tensor", &[scores, mask]).unwrap());
+    let weights = At(graph.call("softmax.int", &[scores, Int(-1)]).unwrap());
+    let result = graph.call("bmm.default", &[weights, values]).unwrap();
+    let (program, mut profile) =
+        (Program::load(graph.save(&[result]).path()).unwrap(), Profile::default());
+    let found = program.profile(&mut profile, graph.inputs.clone()).unwrap();
+    assert!(profile.rows().iter().any(|it| it.0 == "fused attention"), "{profile}");
+    assert_eq!(found[0].isnan().unwrap().sum(..).unwrap().item::<i64>().unwrap(), 2 * 5);
+    assert_close(&found, &graph.values[result..], "attention");
 }
 
 #[test]

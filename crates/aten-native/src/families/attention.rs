@@ -45,11 +45,26 @@ operators! {
     }
 }
 
+/// `softmax(query · keyᵀ · scale + mask) · value` on the CPU, for `aten-export`. Unlike
+/// `scaled_dot_product_attention`, it gives NaNs for a query that sees no key.
+#[doc(hidden)]
+pub fn softmax_attention(
+    operands: [&Tensor; 3],
+    mask: Option<&Tensor>,
+    scale: f64,
+) -> Result<Tensor> {
+    ensure!(operands[0].device().is_cpu(), Device, "it has a kernel only for the CPU");
+    Attention { unseeing: f64::NAN, ..Attention::new(operands, mask, false, Some(scale))? }
+        .run(operands, false)
+}
+
 struct Attention {
     /// What is added to the scores.
     bias: Option<Tensor>,
     is_causal: bool,
     scale: f64,
+    /// The result of a query that sees no key.
+    unseeing: f64,
 }
 
 /// How many heads of `query` share each of `x`.
@@ -114,7 +129,7 @@ impl Attention {
             }
         };
         let scale = scale.unwrap_or((query.size(-1)?.max(1) as f64).sqrt().recip());
-        Ok(Self { bias: mask.map(bias).transpose()?, is_causal, scale })
+        Ok(Self { bias: mask.map(bias).transpose()?, is_causal, scale, unseeing: 0.0 })
     }
 
     fn scores(&self, query: &Tensor, key: &Tensor) -> Result<Tensor> {
@@ -168,7 +183,8 @@ impl Attention {
                     };
                     let (scale, heads) =
                         (T::of(self.scale), heads.first().map_or(1, |&it| it as usize));
-                    attention::Attention { scale, is_causal: self.is_causal, heads }.run(
+                    let unseeing = T::of(self.unseeing);
+                    attention::Attention { scale, is_causal: self.is_causal, heads, unseeing }.run(
                         out,
                         &|index| Head {
                             queries: of(0, index, [queries, depth]).unwrap_or_default(),

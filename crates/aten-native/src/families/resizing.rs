@@ -1,7 +1,7 @@
 //! Interpolation to other sizes.
 
-use aten_cpu::pooling;
 use aten_cpu::resize::ByteTaps;
+use aten_cpu::{gather, pooling};
 use aten_geometry::resample::{Filter, Resize, Taps};
 use c10_core::{Result, ScalarType, bail, ensure, list};
 
@@ -88,8 +88,12 @@ pub(super) fn formatted_like(result: &Tensor, x: &Tensor) -> Result<Tensor> {
 
 /// Weighted sums along each of the last dimensions, in the type that `x` computes in.
 pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
-    let mut dims = (x.dim() - taps.len() as i64..).zip(taps);
-    dims.try_fold(x.clone(), |x, (dim, taps)| weighted_along(&x, dim, taps))
+    let mut dims: Vec<_> = (x.dim() - taps.len() as i64..).zip(taps).collect();
+    // The last dimension takes the longest for each element, so it comes while there are fewer.
+    if dims.iter().all(|(dim, taps)| x.size(*dim).is_ok_and(|it| it < taps.outputs() as i64)) {
+        dims.reverse();
+    }
+    dims.into_iter().try_fold(x.clone(), |x, (dim, taps)| weighted_along(&x, dim, taps))
 }
 
 /// It works in the order of the memory, which the result keeps.
@@ -179,9 +183,17 @@ fn picked_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
     let doubles = places.len() as i64 == 2 * x.size(dim)?
         && (0..).zip(&places).all(|(index, &it)| it == index / 2);
-    let result = match doubles && place + 1 == x.dim() {
-        // Two strided copies are quicker than picking single elements.
-        true => Tensor::stack(&[&ordered, &ordered], -1)?.flatten(-2, -1),
+    let result = match doubles
+        && place + 1 == x.dim()
+        && x.dtype() == ScalarType::Float
+        && x.device().is_cpu()
+    {
+        true => {
+            let result = (&sizes_with(&ordered, place, places.len() as i64)?[..], x.dtype());
+            compute(&[dense::<f32>(&ordered)], result, |src, out| {
+                Ok(gather::doubled(src.get(0), out))
+            })
+        }
         false => ordered.index_select(place, &Tensor::from_vec(places, [taps.outputs() as i64])?),
     };
     in_order_of_dims(&result?, &order)

@@ -1,8 +1,10 @@
 //! Finds operators again that a decomposition, or a model's own code, has spelt out.
 
+mod attention;
+
 use std::collections::HashMap;
 
-use aten_native::{Scalar, ScalarType};
+use aten_native::{Device, Scalar, ScalarType};
 
 use super::{Metas, readers};
 use crate::graph::{Aliases, Argument, Datum, Graph, Item, Meta, Node, Slot};
@@ -12,20 +14,24 @@ use crate::lowering::call;
 pub(super) type Pattern = fn(&mut Finder<'_>, &Node) -> Option<Vec<Node>>;
 
 /// Those of a later round are written over the results of an earlier one.
-pub(super) const ROUNDS: [&[Pattern]; 2] =
-    [&[batched_product, product_of_rows, rms_norm, gelu], &[attention]];
+pub(super) const ROUNDS: [&[Pattern]; 2] = [
+    &[batched_product, product_of_rows, rms_norm, gelu],
+    &[attention::decomposed, attention::written_out],
+];
 
 pub(super) struct Finder<'a> {
     makers: HashMap<Slot, &'a Node>,
     readers: Vec<Vec<usize>>,
     metas: &'a mut Metas,
     aliases: &'a Aliases,
+    is_on_host: bool,
 }
 
-pub(super) fn find(graph: &mut Graph, metas: &mut Metas, patterns: &[Pattern]) {
+pub(super) fn find(graph: &mut Graph, metas: &mut Metas, patterns: &[Pattern], device: Device) {
     let (aliases, readers) = (Aliases::new(graph, metas.len(), &[]), readers(graph, metas.len()));
     let makers = graph.nodes.iter().filter_map(|it| Some((*it.outputs.first()?, it))).collect();
-    let mut finder = Finder { makers, readers, metas, aliases: &aliases };
+    let mut finder =
+        Finder { makers, readers, metas, aliases: &aliases, is_on_host: device.is_cpu() };
     let found = |node: &Node| {
         let is_free = finder.is_free(node);
         is_free.then(|| patterns.iter().find_map(|pattern| pattern(&mut finder, node)))?
@@ -118,12 +124,20 @@ impl<'a> Finder<'a> {
             meta.spelt.swap(last - 1, last);
             Meta { order: None, ..meta }
         });
+        self.new_node(node, "aten::mT", vec![value.clone()], meta)
+    }
+
+    /// A call that is named after `node`, and its result.
+    fn new_node(
+        &mut self,
+        node: &Node,
+        operator: &str,
+        arguments: Vec<Argument>,
+        meta: Option<Meta>,
+    ) -> (Node, Argument) {
         let new = self.metas.len();
         self.metas.push(meta);
-        (
-            call(&node.name, "aten::mT", vec![value.clone()], vec![new]),
-            Argument::Item(Item::Slot(new)),
-        )
+        (call(&node.name, operator, arguments, vec![new]), Argument::Item(Item::Slot(new)))
     }
 }
 
@@ -206,58 +220,4 @@ fn gelu(finder: &mut Finder<'_>, node: &Node) -> Option<Vec<Node>> {
     let base = finder.with_constant(&finder.with_constant(&cubic, "mul", 0.044715)?, "pow", 3.0)?;
     finder.is_float(&x).and(same(&x, &linear)).and(same(&x, &base))?;
     Some(vec![instead_of(node, "aten::gelu", vec![x, Argument::Text("tanh".into())])])
-}
-
-/// The scores of a softmax along the last dimension that gives zeros for a row of minus infinity.
-fn safe_softmax<'a>(finder: &Finder<'a>, weights: &Argument) -> Option<&'a Argument> {
-    let is_last = |dim: &Argument| require(dim.real()? == -1.0);
-    let [is_hidden, zeros, plain] = finder.made_just_for(weights, "where", 1)? else { return None };
-    let [scores, dim, _] = finder.made_just_for(plain, "_softmax", 2)? else { return None };
-    let [is_seen, along, keepdim] =
-        finder.made_by(&finder.made_by(is_hidden, "logical_not")?[0], "any")?
-    else {
-        return None;
-    };
-    let tested = finder.with_constant(
-        &finder.made_by(is_seen, "logical_not")?[0],
-        "eq",
-        f64::NEG_INFINITY,
-    )?;
-    require(
-        finder.made_by(zeros, "full_like")?[1].real()? == 0.0 && keepdim.number()? == true.into(),
-    )?;
-    is_last(dim).and(is_last(along)).and(same(scores, &tested)).map(|()| scores)
-}
-
-/// What `scaled_dot_product_attention` is decomposed to.
-fn attention(finder: &mut Finder<'_>, node: &Node) -> Option<Vec<Node>> {
-    let unexpanded = |value: &Argument| match finder.made_just_for(value, "expand", 1) {
-        Some([plain, ..]) if finder.sizes(plain) == finder.sizes(value) => plain.clone(),
-        _ => value.clone(),
-    };
-    let [weights, values] = finder.made_by(&result_of(node), "matmul")? else { return None };
-    let scores = safe_softmax(finder, &unexpanded(weights))?;
-    let (product, mask, readers) = match finder.made_just_for(scores, "add", 2) {
-        Some(sum) => finder.operands(sum).map(|[product, mask]| (product, mask, 1))?,
-        None => (scores.clone(), Argument::Item(Item::NONE), 2),
-    };
-    let [queries, keys] = finder.made_just_for(&product, "matmul", readers)? else { return None };
-    let [(queries, a), (keys, b)] = [queries, keys]
-        .map(unexpanded)
-        .map(|it| finder.with_number(&it, "mul").unwrap_or((it, 1.0)));
-    [&queries, &keys, values, scores]
-        .into_iter()
-        .try_for_each(|it| finder.is_float(it).and(require(finder.sizes(it)?.len() >= 2)))?;
-    let mask_dtype = finder
-        .meta(&mask)
-        .map(|it| it.dtype)
-        .or(mask.known().and_then(|it| Some(it.tensor().ok()?.dtype())));
-    require(
-        (readers == 2 || mask_dtype? == ScalarType::Float)
-            && finder.sizes(scores)? == finder.sizes(&product)?,
-    )?;
-    let (turn, keys) = finder.transposed(node, &keys);
-    let arguments =
-        vec![queries, keys, values.clone(), mask, number(0.0), number(false), number(a * b)];
-    Some(vec![turn, instead_of(node, "aten::scaled_dot_product_attention", arguments)])
 }
