@@ -83,6 +83,14 @@ fn grow(graph: &mut Builder, dice: &mut Dice, pool: &[usize]) -> Option<usize> {
                 ],
             )?;
             if choice == 10 {
+                let mut image = image;
+                for name in [binary, "add"].into_iter().take(number as usize) {
+                    let constant = weight(
+                        graph,
+                        [&[8, 1, 1][..], &[1, 8, 1, 1], &[8, 1]][(group % 3) as usize],
+                    );
+                    image = graph.call(&format!("{name}.Tensor"), &[At(image), constant])?;
+                }
                 return Some(image);
             }
             let [scale, shift, mean, variance] = [(); 4].map(|()| weight(graph, &[8]));
@@ -296,7 +304,7 @@ fn a_decomposed_model_runs_on_the_kernels_that_it_was_exported_with() {
 }
 
 #[test]
-fn a_convolution_takes_over_its_padding_and_its_activation() {
+fn a_convolution_takes_over_its_padding_its_frozen_norm_and_its_activation() {
     let cases = [
         (32, 1, 3, 1, "valid"),
         (24, 24, 5, 2, "valid"),
@@ -315,12 +323,22 @@ fn a_convolution_takes_over_its_padding_and_its_activation() {
             let arguments =
                 [x, kernel, Absent, Ints(vec![stride]), Text(padding), Ints(vec![1]), Int(groups)];
             let sums = At(graph.call("conv2d.padding", &arguments).unwrap());
+            let [scale, shift] =
+                [(); 2].map(|()| At(graph.weight(noise(dice, &[channels, 1, 1], 1.0))));
+            let sums = At(graph.call("mul.Tensor", &[scale, sums]).unwrap());
+            let sums = At(graph.call("add.Tensor", &[sums, shift]).unwrap());
             let result = graph.call(activation, &[sums, Float(0.1), Float(0.6)]).unwrap();
             let (program, mut profile) =
                 (Program::load(graph.save(&[result]).path()).unwrap(), Profile::default());
             let found = program.profile(&mut profile, graph.inputs.clone()).unwrap();
             assert_close(&found, &graph.values[result..], &format!("{case:?} {activation}"));
-            assert!(profile.rows().iter().all(|it| !it.0.starts_with("aten::")), "{profile}");
+            assert!(
+                profile
+                    .rows()
+                    .iter()
+                    .all(|it| ["packed convolution", "restore strides"].contains(&it.0)),
+                "{profile}"
+            );
         }
     }
 }

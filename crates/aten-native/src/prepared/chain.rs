@@ -70,6 +70,11 @@ impl Formula {
         self.function == Function::Add && self.operands == [Ok(0), Ok(1)]
     }
 
+    /// Whether it just multiplies its first two arguments.
+    pub fn is_product(&self) -> bool {
+        self.function == Function::Mul && self.operands == [Ok(0), Ok(1)]
+    }
+
     /// It, if it is a function from floats to floats of its first argument, and of numbers.
     pub fn activation(&self) -> Option<Activation> {
         let [Ok(0), others @ ..] = &self.operands[..] else { return None };
