@@ -23,7 +23,7 @@ impl Convolution {
     /// padding. The weights are `[tap, input of the group, channel]`.
     ///
     /// # Panics
-    /// The groups have another size.
+    /// The groups have another size, or a slice is too short.
     pub fn run_by_channel<T: Lane>(
         &self,
         [src, weights]: [&[T]; 2],
@@ -50,7 +50,7 @@ impl Convolution {
                     [row / y.output % z.output, row % y.output, column],
                 );
                 let first = image * self.window.inputs() + self.find_taps(place, taps);
-                let src = src.get(first * channels..).unwrap_or_default();
+                let src = src.get(first.saturating_mul(channels)..).unwrap_or_default();
                 let line = Line { src, step: x.stride * channels, weights, taps, bias };
                 match self.inputs {
                     1 => line.weigh::<1>(out),
@@ -144,7 +144,7 @@ impl Convolution {
     }
 }
 
-/// Positions that are `step` apart in `src`, and have the same taps, which are in rising order.
+/// Positions that are `step` apart in `src`, and have the same taps.
 struct Line<'a, T> {
     src: &'a [T],
     step: usize,
@@ -158,12 +158,13 @@ impl<T: Lane> Line<'_, T> {
     fn weigh<const GROUP: usize>(&self, out: &mut [T]) {
         let (channels, count) = (self.bias.len(), out.len() / self.bias.len());
         assert!(count > 0 && channels.is_multiple_of(GROUP));
-        if let Some(&[place, weight]) = self.taps.last() {
-            assert!((count - 1) * self.step + place + channels <= self.src.len());
-            assert!(weight + GROUP * channels <= self.weights.len());
-        }
+        let reach = (count - 1).saturating_mul(self.step).saturating_add(channels);
+        assert!(self.taps.iter().all(|&[place, weight]| {
+            place.saturating_add(reach) <= self.src.len()
+                && weight.saturating_add(GROUP * channels) <= self.weights.len()
+        }));
         vectorized!(if size_of::<T>() == 4 => {
-            // SAFETY: the last position's last tap is inside both slices, and none is further on.
+            // SAFETY: each tap of the last position is inside both slices, as asserted.
             unsafe {
                 match (count, channels) {
                     (TOGETHER.., 16..) => self.in_blocks::<GROUP, TOGETHER, 16>(out),
@@ -214,5 +215,18 @@ impl<T: Lane> Line<'_, T> {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Line;
+
+    #[test]
+    #[should_panic(expected = "assertion failed")]
+    fn a_tap_outside_the_input_is_refused_wherever_it_is_in_the_list() {
+        let (ones, taps) = ([1f32; 16], [[0, 0], [usize::MAX - 3, 0], [0, 0]]);
+        Line { src: &ones, step: 0, weights: &ones, taps: &taps, bias: &ones }
+            .weigh::<1>(&mut [0.; 16]);
     }
 }

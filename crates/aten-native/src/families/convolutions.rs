@@ -10,7 +10,7 @@ use super::products::multiply;
 use crate::Tensor;
 use crate::declare::operators;
 use crate::execute::{compute, dense, with_lane};
-use crate::prepared::{PackedConvolution, named_padding};
+use crate::prepared::{PackedConvolution, ignores_zeros, named_padding};
 
 operators! {
     //! # Convolutions
@@ -261,7 +261,12 @@ fn transposed(
             && it.kernel.is_multiple_of(it.stride)
             && it.input + it.padding <= (it.output - 1) * it.stride + it.kernel
     };
-    if x.device().is_cpu() && x.numel()? > 0 && sizes[1] > 0 && slides.iter().all(interleaves) {
+    if x.device().is_cpu()
+        && x.numel()? > 0
+        && sizes[1] > 0
+        && slides.iter().all(interleaves)
+        && ignores_zeros(weight)?
+    {
         return by_phases(x, &grouped, bias, &slides);
     }
     if x.device().is_cuda() && weight.numel()? > 0 {
@@ -324,7 +329,8 @@ fn by_phases(
         result =
             result.flatten(dim, dim + 1)?.narrow(dim, slide.padding as i64, slide.input as i64)?;
     }
-    Ok(result)
+    // What is cut off must not stay in the storage before it.
+    if result.storage_offset()? == 0 { Ok(result) } else { result.deep_clone() }
 }
 
 /// `x` with the zeros between and around its elements that make a transposed convolution a plain one.

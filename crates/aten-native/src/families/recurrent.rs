@@ -118,6 +118,14 @@ enum Cell {
     Relu,
 }
 
+fn can_be_packed(weight: &Tensor, bias: Option<&Tensor>) -> bool {
+    let is_plain = |it: &Tensor, rank| {
+        it.dim() == rank && it.dtype() == ScalarType::Float && it.device().is_cpu()
+    };
+    is_plain(weight, 2)
+        && bias.is_none_or(|it| is_plain(it, 1) && it.size(0).ok() == weight.size(0).ok())
+}
+
 fn gates<const N: usize>(x: &Tensor) -> Result<[Tensor; N]> {
     let split = x.unflatten(-1, [N as i64, x.size(-1)? / N as i64])?.unbind(-2)?;
     split.try_into().or_else(|_| bail!(Shape, "the weights make no {N} gates"))
@@ -223,12 +231,7 @@ impl Stack {
                 let bias = |index: usize| own.get(index).filter(|_| self.has_biases);
                 let mut steps = linear(&x, &own[0], bias(2))?.unbind(0)?;
                 let count = steps.len();
-                let is_worth_packing = count >= MANY_STEPS
-                    && own[1].dim() == 2
-                    && own[1].device().is_cpu()
-                    && own[1].dtype() == ScalarType::Float
-                    && bias(3)
-                        .is_none_or(|it| it.dtype() == ScalarType::Float && it.device().is_cpu());
+                let is_worth_packing = count >= MANY_STEPS && can_be_packed(&own[1], bias(3));
                 let packed =
                     is_worth_packing.then(|| PackedMatrix::new(&own[1].t()?)).transpose()?;
                 let weigh = |hidden: &Tensor| match &packed {

@@ -181,7 +181,7 @@ fn picked_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
     let (ordered, place) =
         (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
     let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-    let doubles = places.len() as i64 == 2 * x.size(dim)?
+    let doubles = places.len() as i64 == x.size(dim)?.saturating_mul(2)
         && (0..).zip(&places).all(|(index, &it)| it == index / 2);
     let result = match doubles
         && place + 1 == x.dim()

@@ -6,6 +6,7 @@ mod convolution;
 mod linear;
 
 pub use chain::{Activation, Chain, Formula, Register};
+pub(crate) use convolution::ignores_zeros;
 pub use convolution::{PackedConvolution, named_padding};
 pub use linear::PackedMatrix;
 

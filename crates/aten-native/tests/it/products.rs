@@ -133,6 +133,27 @@ fn a_transposed_convolution_is_the_adjoint_of_the_plain_one() -> Result<()> {
 }
 
 #[test]
+fn an_infinite_weight_meets_the_zeros_of_padding_and_no_others() -> Result<()> {
+    let weight = Tensor::from_vec(vec![1f32, f32::INFINITY], [1, 1, 2])?;
+    let spread = F::conv_transpose1d(&weight.new_ones([1, 1, 1])?, &weight, None)?;
+    assert_eq!(spread.to_vec::<f32>()?, [1., f32::INFINITY]);
+    let (x, weight) = (weight.new_ones([1, 2, 1])?, weight.repeat([2, 1, 1])?);
+    let padded = F::conv1d_with(&x, &weight, None, [1], [1], [1], 2)?;
+    assert_eq!(padded.isnan()?.to_vec::<bool>()?, [false, true, false, true]);
+    Ok(())
+}
+
+#[test]
+fn a_transposed_convolution_that_is_cut_starts_its_storage() -> Result<()> {
+    let (x, weight) = (Tensor::randn([1, 3, 5])?, Tensor::randn([3, 1, 4])?);
+    assert_eq!(
+        F::conv_transpose1d_with(&x, &weight, None, [2], [1], [0], 1, [1])?.storage_offset()?,
+        0
+    );
+    Ok(())
+}
+
+#[test]
 fn many_recurrent_steps_are_single_ones_in_a_row() -> Result<()> {
     let _seeded = Generator::new(6).enter();
     let (x, start) = (Tensor::randn([9, 2, 3])?, Tensor::randn([1, 2, 7])?);

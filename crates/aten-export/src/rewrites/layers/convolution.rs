@@ -2,6 +2,7 @@
 
 use aten_native::prepared::{PackedConvolution, named_padding};
 use aten_native::{Result, Scalar, ScalarType, Tensor};
+use c10_core::ensure;
 
 use super::{Layer, Packer, Run, formula, optional_weight, weight};
 use crate::graph::{Aliases, Argument, Datum, Item, Node, Slot};
@@ -86,27 +87,24 @@ impl Packer<'_> {
         let fits = (sizes == wanted || sizes == &wanted[1..])
             && [kernel, constant].into_iter().chain(bias).all(is_float)
             && bias.is_none_or(|it| it.sizes().is_ok_and(|it| it == &wanted[1..2]));
-        let fold = || -> Result<_> {
-            let constant = constant.ravel()?;
-            if formula.is_sum() {
-                return Ok(Some((
-                    kernel.clone(),
-                    Some(bias.map_or(Ok(constant.clone()), |it| it.add(&constant))?),
-                )));
-            }
-            // The terms of a sum would make NaNs of an infinite factor.
-            let is_finite = constant.isfinite()?.all(..)?.item::<bool>()?;
-            let scaled =
-                (scaled(kernel, &constant)?, bias.map(|it| it.mul(&constant)).transpose()?);
-            Ok(is_finite.then_some(scaled))
-        };
-        fits.then(fold)?.ok()?
+        let constant = constant.ravel().ok().filter(|_| fits)?;
+        if formula.is_sum() {
+            let bias = bias.map_or(Ok(constant.clone()), |it| it.add(&constant)).ok()?;
+            return Some((kernel.clone(), Some(bias)));
+        }
+        Some((scaled(kernel, &constant).ok()?, bias.map(|it| it.mul(&constant)).transpose().ok()?))
     }
 }
 
-/// With a factor for each channel of the result.
+/// With a factor for each channel of the result. The terms of a sum would make NaNs of an infinity.
 fn scaled(kernel: &Tensor, factors: &Tensor) -> Result<Tensor> {
-    kernel.transpose(0, -1)?.mul(factors)?.transpose(0, -1)
+    let scaled = kernel.transpose(0, -1)?.mul(factors)?.transpose(0, -1)?;
+    ensure!(
+        scaled.sum(..)?.item::<f32>()?.is_finite(),
+        Overflow,
+        "the scaled weights are not finite"
+    );
+    Ok(scaled)
 }
 
 /// The result, the input and the amounts of a node that pads with zeros, if neither is ever written.

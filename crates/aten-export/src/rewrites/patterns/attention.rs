@@ -122,7 +122,9 @@ pub(super) fn written_out(finder: &mut Finder<'_>, node: &Node) -> Option<Vec<No
     let mut nodes = vec![turn];
     if masks.len() == 2 {
         masks.push(number(1));
-        let (sum, mask) = finder.new_node(node, "aten::add.Tensor", masks, None);
+        // The sum is at most as large as the scores, and that decides whether it is folded.
+        let bound = finder.meta(scores).cloned();
+        let (sum, mask) = finder.new_node(node, "aten::add.Tensor", masks, bound);
         nodes.push(sum);
         masks = vec![mask];
     }

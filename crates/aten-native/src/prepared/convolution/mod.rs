@@ -85,6 +85,11 @@ pub fn named_padding(
     }
 }
 
+/// Whether zeros of padding may be multiplied by `weight` or be left out, with the same result.
+pub(crate) fn ignores_zeros(weight: &Tensor) -> Result<bool> {
+    Ok(weight.device().is_meta() || weight.isfinite()?.all(..)?.item()?)
+}
+
 /// A convolution of one to three dimensions.
 #[derive(Clone, Debug)]
 pub struct PackedConvolution {
@@ -150,7 +155,10 @@ impl PackedConvolution {
                 Weights::Columns(turned.transpose(0, 1)?.flatten(1, 2)?.contiguous()?)
             }
             [groups, inputs, outputs]
-                if groups > 1 && inputs == outputs && GROUP_SIZES.contains(&(inputs as usize)) =>
+                if groups > 1
+                    && inputs == outputs
+                    && GROUP_SIZES.contains(&(inputs as usize))
+                    && ignores_zeros(weight)? =>
             {
                 Weights::ByChannel(turned.transpose(0, 1)?.flatten(1, 2)?.contiguous()?)
             }
