@@ -4,8 +4,10 @@ use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 
+use crate::copy::arch::LINE;
 use crate::streaming::{Streamer, WORTH_STREAMING};
 use crate::threads::{Disjoint, for_each_range, threads_for};
+use crate::vector::vectorized;
 
 /// Elements that safe code sees as zeros until they are written. They are cleared a piece at a
 /// time, by the thread that is about to write that piece.
@@ -74,11 +76,11 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
                 let (first, len) =
                     (shared.at(index * width).cast::<T>(), width.min(len - index * width));
                 if let Some((streamer, chunk)) = &mut staged {
-                    chunk.clear();
                     chunk.resize(len, T::zeroed());
                     work(index, chunk, &mut scratch);
                     // SAFETY: each index is given once, and its chunk is inside the slice.
                     unsafe { streamer.write(first, chunk) };
+                    clear(chunk);
                     continue;
                 }
                 // SAFETY: each index is given once, and its chunk is inside the slice and
@@ -94,4 +96,12 @@ impl<'a, T: Pod + Send> Fresh<'a, T> {
         });
         self.is_written = true;
     }
+}
+
+/// `memset` would use a string instruction, which waits for the streaming stores before it.
+fn clear<T: Pod>(elements: &mut [T]) {
+    let zero = std::hint::black_box([0; LINE]);
+    let (lines, rest) = bytemuck::cast_slice_mut::<T, u8>(elements).as_chunks_mut();
+    vectorized!(lines.iter_mut().for_each(|line| *line = zero));
+    rest.fill(0);
 }

@@ -49,11 +49,11 @@ pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<
         4,
         #[inline(always)]
         |row, out| {
-            out.copy_from_slice(row);
-            let Some(largest) = peak(out).or((kind != Softmax::Safe).then(T::nan)) else {
+            let Some(largest) = peak(row).or((kind != Softmax::Safe).then(T::nan)) else {
                 return out.fill(T::ZERO);
             };
-            let sum = T::decay(out, largest, T::ONE);
+            out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest);
+            let sum = T::decay(out, T::ZERO, T::ONE);
             let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
             match kind {
                 Softmax::Log => {
