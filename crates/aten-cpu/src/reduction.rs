@@ -60,20 +60,23 @@ pub(crate) fn of_row<T: Lane>(join: impl Join<T>, values: &[T], term: impl Fn(T)
     let neutral = join.neutral(values.first().map_or(T::ZERO, |&it| term(it)));
     let mut total = neutral;
     for section in values.chunks(SECTION) {
-        let mut subtotals = [neutral; 4];
-        for (index, block) in section.chunks(1 << 11).enumerate() {
-            let joined = fold(
-                block,
-                neutral,
-                #[inline(always)]
-                |known, it| join.of(known, term(it)),
-                #[inline(always)]
-                |a, b| join.of(a, b),
-            );
-            subtotals[index / 8] = join.of(subtotals[index / 8], joined);
+        let mut subtotal = neutral;
+        for part in section.chunks(1 << 14) {
+            let mut joined = neutral;
+            for block in part.chunks(1 << 11) {
+                let of_block = fold(
+                    block,
+                    neutral,
+                    #[inline(always)]
+                    |known, it| join.of(known, term(it)),
+                    #[inline(always)]
+                    |a, b| join.of(a, b),
+                );
+                joined = join.of(joined, of_block);
+            }
+            subtotal = join.of(subtotal, joined);
         }
-        let [a, b, c, d] = subtotals;
-        total = join.of(total, join.of(join.of(a, b), join.of(c, d)));
+        total = join.of(total, subtotal);
     }
     total
 }

@@ -4,7 +4,11 @@ use crate::reduction::{Sum, of_row};
 use crate::vector::{fold, vectorized};
 use crate::{Fresh, Real};
 
-/// Gives `work` each row of `src`, and the row of `out_width` that goes with it.
+/// The most rows in a group. Each step is taken for all of them before the next, so that the long
+/// waits at the end of one short row's sum are spent on the others.
+const GROUP: usize = 16;
+
+/// Gives `work` each group of rows of `src`, and the rows of `out_width` that go with it.
 #[inline(always)]
 fn map<T: Real>(
     (src, width): (&[T], usize),
@@ -12,11 +16,13 @@ fn map<T: Real>(
     cost: usize,
     work: impl Fn(&[T], &mut [T]) + Sync,
 ) {
+    let rows = (1024 / width.max(1)).clamp(1, GROUP);
     out.for_each_chunk(
-        (out_width, width * cost),
+        (rows * out_width, rows * width * cost),
         || (),
-        |row, out, ()| {
-            vectorized!(work(&src[row * width..][..width], out),);
+        |group, out, ()| {
+            let src = &src[group * rows * width..][..out.len() / out_width * width];
+            vectorized!(work(src, out));
         },
     );
 }
@@ -48,46 +54,71 @@ pub fn softmax<T: Real>(kind: Softmax, src: &[T], width: usize, out: &mut Fresh<
         (out, width),
         4,
         #[inline(always)]
-        |row, out| {
-            let Some(largest) = peak(row).or((kind != Softmax::Safe).then(T::nan)) else {
-                return out.fill(T::ZERO);
-            };
-            out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest);
-            let sum = T::decay(out, T::ZERO, T::ONE);
-            let (log, share) = (if kind == Softmax::Log { sum.ln() } else { sum }, sum.recip());
-            match kind {
-                Softmax::Log => {
-                    out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest - log)
+        |src, out| {
+            let (mut peaks, mut sums) = ([None; GROUP], [T::ZERO; GROUP]);
+            for (largest, row) in peaks.iter_mut().zip(src.chunks(width)) {
+                *largest = peak(row).or((kind != Softmax::Safe).then(T::nan));
+            }
+            for (index, (row, out)) in src.chunks(width).zip(out.chunks_mut(width)).enumerate() {
+                let Some(largest) = peaks[index] else { continue };
+                // A plain copy would be a string instruction, which waits for streaming stores.
+                out.iter_mut().zip(row).for_each(|(out, &value)| *out = value - largest);
+                sums[index] = T::decay(out, T::ZERO, T::ONE);
+            }
+            for (index, (row, out)) in src.chunks(width).zip(out.chunks_mut(width)).enumerate() {
+                match peaks[index] {
+                    None => out.fill(T::ZERO),
+                    Some(largest) if kind == Softmax::Log => {
+                        let log = sums[index].ln();
+                        out.iter_mut().zip(row).for_each(|(out, &it)| *out = it - largest - log);
+                    }
+                    Some(_) => {
+                        let share = sums[index].recip();
+                        out.iter_mut().for_each(|it| *it = *it * share);
+                    }
                 }
-                _ => out.iter_mut().for_each(|it| *it = *it * share),
             }
         },
     );
 }
 
-/// The mean, and the sum of the squared distances from it.
+/// For each row of a group, its mean if it `is_centered`, and the sum of the squared distances from
+/// that.
 #[inline(always)]
-fn moments_of<T: Real>(row: &[T]) -> [T; 2] {
-    let mean = of_row(Sum, row, |it| it) / T::of(row.len() as f64);
-    [
-        mean,
-        of_row(
+fn moments_of<T: Real>(group: &[T], width: usize, is_centered: bool) -> [[T; GROUP]; 2] {
+    let [mut means, mut squares] = [[T::ZERO; GROUP]; 2];
+    if is_centered {
+        for (mean, row) in means.iter_mut().zip(group.chunks(width)) {
+            *mean = of_row(Sum, row, |it| it) / T::of(width as f64);
+        }
+    }
+    for ((sum, &mean), row) in squares.iter_mut().zip(&means).zip(group.chunks(width)) {
+        *sum = of_row(
             Sum,
             row,
             #[inline(always)]
             |it| (it - mean) * (it - mean),
-        ),
-    ]
+        );
+    }
+    [means, squares]
 }
 
 /// For each row, its mean and the sum of the squared distances from that.
 pub fn moments<T: Real>(src: &[T], width: usize, out: &mut Fresh<'_, T>) {
+    if width == 0 {
+        return out.finish().as_chunks_mut().0.fill([T::nan(), T::ZERO]);
+    }
     map(
         (src, width),
         (out, 2),
         2,
         #[inline(always)]
-        |row, out| out.copy_from_slice(&moments_of(row)),
+        |src, out| {
+            let [means, squares] = moments_of(src, width, true);
+            for (index, pair) in out.as_chunks_mut().0.iter_mut().enumerate() {
+                *pair = [means[index], squares[index]];
+            }
+        },
     );
 }
 
@@ -104,30 +135,23 @@ pub fn normalize<T: Real>(
         (out, width),
         3,
         #[inline(always)]
-        |row, out| {
-            let [mean, squares] = match is_centered {
-                true => moments_of(row),
-                false => [
-                    T::ZERO,
-                    of_row(
-                        Sum,
-                        row,
-                        #[inline(always)]
-                        |it| it * it,
-                    ),
-                ],
-            };
-            let scale = (squares / T::of(width as f64) + T::of(epsilon)).sqrt().recip();
-            let pairs = out.iter_mut().zip(row);
-            if !weight.is_empty() && !bias.is_empty() {
-                let all = pairs.zip(weight.iter().zip(bias));
-                return all.for_each(|((out, &it), (&weight, &bias))| {
-                    *out = (it - mean) * scale * weight + bias
-                });
+        |src, out| {
+            let [means, squares] = moments_of(src, width, is_centered);
+            for (index, (row, out)) in src.chunks(width).zip(out.chunks_mut(width)).enumerate() {
+                let variance = squares[index] / T::of(width as f64);
+                let (mean, scale) = (means[index], (variance + T::of(epsilon)).sqrt().recip());
+                let pairs = out.iter_mut().zip(row);
+                if !weight.is_empty() && !bias.is_empty() {
+                    let all = pairs.zip(weight.iter().zip(bias));
+                    all.for_each(|((out, &it), (&weight, &bias))| {
+                        *out = (it - mean) * scale * weight + bias
+                    });
+                    continue;
+                }
+                pairs.for_each(|(out, &value)| *out = (value - mean) * scale);
+                out.iter_mut().zip(weight).for_each(|(out, &weight)| *out = *out * weight);
+                out.iter_mut().zip(bias).for_each(|(out, &bias)| *out = *out + bias);
             }
-            pairs.for_each(|(out, &value)| *out = (value - mean) * scale);
-            out.iter_mut().zip(weight).for_each(|(out, &weight)| *out = *out * weight);
-            out.iter_mut().zip(bias).for_each(|(out, &bias)| *out = *out + bias);
         },
     );
 }

@@ -128,8 +128,11 @@ pub(crate) fn fold<T: Copy>(
 /// Joins the halves of `values`, until one is left.
 #[inline(always)]
 pub(crate) fn halve<T: Copy>(values: [T; 16], join: impl Fn(T, T) -> T) -> T {
+    /// A load cannot take its value from a pending store that spans two lines.
+    #[repr(align(64))]
+    struct Aligned<T>([T; 16]);
     // Seen from here, the loop that made the values would get vectors as short as the last halves.
-    let values = std::hint::black_box(values);
+    let Aligned(values) = std::hint::black_box(Aligned(values));
     let values: [T; 8] = std::array::from_fn(
         #[inline(always)]
         |it| join(values[it], values[it + 8]),
