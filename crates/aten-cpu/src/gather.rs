@@ -5,17 +5,51 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use bytemuck::Pod;
 
 use crate::Fresh;
-use crate::vector::vectorized;
+use crate::vector::{copy_row, vectorized};
 
-/// Fills `out` with each element of `src`, twice.
-pub fn doubled(src: &[f32], out: &mut Fresh<'_, f32>) {
-    const CHUNK: usize = 1 << 11;
+/// Fills `out` with `src[plane, rows[row], columns[column]]`, for planes of `[height, width]`.
+///
+/// # Panics
+/// An index is out of range.
+pub fn from_planes<T: Pod + Send + Sync>(
+    src: &[T],
+    [height, width]: [usize; 2],
+    [rows, columns]: [&[i64]; 2],
+    out: &mut Fresh<'_, T>,
+) {
+    let doubles = columns.len() == width.saturating_mul(2)
+        && columns.iter().enumerate().all(|(index, &it)| it as usize == index / 2);
+    // The longest run of neighbours is copied as a whole.
+    let (mut run, mut start) = (0..0, 0);
+    for neighbours in columns.chunk_by(|&a, &b| a.wrapping_add(1) == b) {
+        run = if neighbours.len() > run.len() { start..start + neighbours.len() } else { run };
+        start += neighbours.len();
+    }
+    let together = (1024 / columns.len().max(1)).max(1);
     out.for_each_chunk(
-        (CHUNK, CHUNK),
+        (together * columns.len(), together * columns.len()),
         || (),
         |chunk, out, ()| {
-            let pairs = out.as_chunks_mut().0.iter_mut().zip(&src[chunk * CHUNK / 2..]);
-            vectorized!(pairs.for_each(|(pair, &it)| *pair = [it; 2]));
+            let (mut plane, mut row) =
+                (chunk * together / rows.len(), chunk * together % rows.len());
+            vectorized!(for out in out.chunks_exact_mut(columns.len()) {
+                let src = &src[(plane * height + rows[row] as usize) * width..][..width];
+                if doubles {
+                    out.as_chunks_mut()
+                        .0
+                        .iter_mut()
+                        .zip(src)
+                        .for_each(|(pair, &it)| *pair = [it; 2]);
+                } else {
+                    copy_row(&mut out[run.clone()], &src[columns[run.start] as usize..]);
+                    for part in [0..run.start, run.end..columns.len()] {
+                        let pairs = out[part.clone()].iter_mut().zip(&columns[part]);
+                        pairs.for_each(|(out, &column)| *out = src[column as usize]);
+                    }
+                }
+                (plane, row) =
+                    if row + 1 == rows.len() { (plane + 1, 0) } else { (plane, row + 1) };
+            });
         },
     );
 }

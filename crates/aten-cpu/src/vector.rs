@@ -84,6 +84,27 @@ pub(crate) fn keep_turns_apart() {
     std::hint::black_box(());
 }
 
+/// Fills `out` from the start of `src`, where a call of `memcpy` would cost more than the copy.
+#[inline(always)]
+pub(crate) fn copy_row<T: Copy>(out: &mut [T], src: &[T]) {
+    /// The last block overlaps the one before it.
+    #[inline(always)]
+    fn in_blocks<T: Copy, const N: usize>(out: &mut [T], src: &[T]) {
+        let (src, last) = (&src[..out.len()], out.len() - N);
+        for (out, src) in out.as_chunks_mut::<N>().0.iter_mut().zip(src.as_chunks().0) {
+            keep_turns_apart();
+            *out = *src;
+        }
+        out[last..][..N].copy_from_slice(&src[last..][..N]);
+    }
+    match out.len() {
+        16.. => in_blocks::<T, 16>(out, src),
+        4.. => in_blocks::<T, 4>(out, src),
+        1.. => in_blocks::<T, 1>(out, src),
+        0 => {}
+    }
+}
+
 /// `known`, with `step` applied to each and its partner. A longer array would be kept in memory.
 #[inline(always)]
 pub(crate) fn zipped<T: Copy>(

@@ -230,19 +230,6 @@ impl Window {
         }
     }
 
-    /// The length of a row of the input, and where each starts in the padded plane.
-    pub fn padded_rows(&self) -> (usize, impl Iterator<Item = usize>) {
-        let ([_, height, width], [z, y, x]) = (self.padded_sizes(), self.0);
-        let rows = (0..z.input)
-            .flat_map(move |a| (0..y.input).map(move |b| (a + z.padding) * height + b + y.padding));
-        (x.input, rows.map(move |row| row * width + x.padding))
-    }
-
-    /// How many positions a row has.
-    pub fn row_outputs(&self) -> usize {
-        self.0[2].output
-    }
-
     /// Gives the place of the window's first element in the padded plane, for each position in
     /// turn.
     #[inline]

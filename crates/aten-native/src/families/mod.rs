@@ -18,6 +18,7 @@ pub(crate) mod logic;
 pub(crate) mod losses;
 pub(crate) mod norms;
 pub(crate) mod padding;
+mod planes;
 pub(crate) mod pooling;
 pub(crate) mod products;
 pub(crate) mod random;

@@ -1,8 +1,11 @@
 //! Borders around the last dimensions.
 
+use std::ops::Range;
+
 use c10_core::{Result, bail, ensure, list};
 
 use super::common::sizes_with;
+use super::planes::{index_of, picked};
 use crate::declare::operators;
 use crate::{Scalar, Tensor, ops};
 
@@ -41,8 +44,10 @@ enum Border {
     Circular,
 }
 
-/// For each dimension that is padded: which it is, the amounts, and its new size.
-fn steps(x: &Tensor, amounts: &[i64]) -> Result<Vec<(i64, [i64; 2], i64)>> {
+/// A dimension that is padded, the amounts, and its new size.
+type Step = (i64, [i64; 2], i64);
+
+fn steps(x: &Tensor, amounts: &[i64]) -> Result<Vec<Step>> {
     let (pairs, rest) = amounts.as_chunks();
     let fits = rest.is_empty() && pairs.len() as i64 <= x.dim();
     ensure!(fits, Shape, "{amounts:?} are no pairs of amounts for sizes {:?}", x.sizes()?);
@@ -72,46 +77,63 @@ fn with_constant(x: &Tensor, amounts: &[i64], value: Scalar) -> Result<Tensor> {
     ops::COPY_.call((to.as_impl(), from.as_impl())).map(|()| result)
 }
 
-fn from_inside(x: &Tensor, amounts: &[i64], border: Border) -> Result<Tensor> {
-    let pad = |x: Tensor, (dim, [before, after], size): (i64, [i64; 2], i64)| {
-        let own = x.size(dim)?;
-        let most = match border {
-            Border::Reflect => own - 1,
-            Border::Replicate => i64::MAX,
-            Border::Circular => own,
+impl Border {
+    fn check(self, own: i64, [before, after]: [i64; 2]) -> Result<()> {
+        let most = match self {
+            Self::Reflect => own - 1,
+            Self::Replicate => i64::MAX,
+            Self::Circular => own,
         };
         ensure!(
             own > 0 && before.max(after) <= most,
             Shape,
             "a size of {own} cannot give {before} and {after}"
         );
-        if x.numel()? == 0 {
-            return x.new_zeros(sizes_with(&x, dim, size)?);
-        }
+        Ok(())
+    }
+
+    /// Which of `own` elements each of the `results` is.
+    fn sources(self, own: i64, [before, after]: [i64; 2], results: Range<i64>) -> Result<Vec<i64>> {
         // What is cut off does not come round again.
         let (first, kept) =
             ((-before).max(0), (own + before.min(0)).saturating_add(after.min(0)).max(1));
-        let source = |place: i64| match border {
-            Border::Reflect => (own - 1)
+        let source = |place: i64| match self {
+            Self::Reflect => (own - 1)
                 .saturating_sub((own - 1).saturating_sub(place.saturating_abs()).saturating_abs()),
-            Border::Replicate => place.clamp(0, own - 1),
-            Border::Circular => first.saturating_add(place.saturating_sub(first).rem_euclid(kept)),
+            Self::Replicate => place.clamp(0, own - 1),
+            Self::Circular => first.saturating_add(place.saturating_sub(first).rem_euclid(kept)),
         };
-        let picked = |range: std::ops::Range<i64>| {
-            let sources =
-                list::collect(range.map(|index| Ok(source(index.saturating_sub(before)))))?;
-            let count = sources.len() as i64;
-            x.index_select(dim, &Tensor::from_vec(sources, [count])?)
-        };
-        // Along the last dimension, copying the inside is quicker than picking each of its elements.
-        if dim + 1 < x.dim() || before.min(after) < 0 || own < 16 {
-            return picked(0..size);
-        }
-        Tensor::cat(&[&picked(0..before)?, &x, &picked(before + own..size)?], dim)
-    };
-    if amounts.is_empty() {
-        x.deep_clone()
-    } else {
-        steps(x, amounts)?.into_iter().try_fold(x.clone(), pad)
+        let sources = list::collect(results.map(|index| Ok(source(index.saturating_sub(before)))))?;
+        let outside = sources.iter().find(|it| !(0..own).contains(*it));
+        ensure!(outside.is_none(), Shape, "a size of {own} cannot give {before} and {after}");
+        Ok(sources)
     }
+}
+
+fn from_inside(x: &Tensor, amounts: &[i64], border: Border) -> Result<Tensor> {
+    let steps = steps(x, amounts)?;
+    steps.iter().try_for_each(|&(dim, amounts, _)| border.check(x.size(dim)?, amounts))?;
+    let all = |(dim, amounts, size): Step| border.sources(x.size(dim)?, amounts, 0..size);
+    let (x, steps) = match &steps[..] {
+        [] => return x.deep_clone(),
+        [columns, rows, outer @ ..] if x.numel()? > 0 && rows.2.min(columns.2) > 0 => {
+            (picked(x, [all(*rows)?, all(*columns)?])?, outer)
+        }
+        steps => (x.clone(), steps),
+    };
+    steps.iter().try_fold(x, |x, &step| along(&x, step, border))
+}
+
+fn along(x: &Tensor, (dim, [before, after], size): Step, border: Border) -> Result<Tensor> {
+    if x.numel()? == 0 {
+        return x.new_zeros(sizes_with(x, dim, size)?);
+    }
+    let own = x.size(dim)?;
+    let part =
+        |range| x.index_select(dim, &index_of(border.sources(own, [before, after], range)?)?);
+    // Along the last dimension, copying the inside is quicker than picking each of its elements.
+    if dim + 1 < x.dim() || before.min(after) < 0 || own < 16 {
+        return part(0..size);
+    }
+    Tensor::cat(&[&part(0..before)?, x, &part(before + own..size)?], dim)
 }

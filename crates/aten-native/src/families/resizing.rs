@@ -1,11 +1,12 @@
 //! Interpolation to other sizes.
 
+use aten_cpu::pooling;
 use aten_cpu::resize::ByteTaps;
-use aten_cpu::{gather, pooling};
 use aten_geometry::resample::{Filter, Resize, Taps};
 use c10_core::{Result, ScalarType, bail, ensure, list};
 
 use super::common::{check_rank, in_order_of_dims, memory_order, sizes_with};
+use super::planes::{index_of, picked};
 use super::products::matrix_of;
 use super::reductions::around;
 use crate::Tensor;
@@ -165,38 +166,33 @@ fn resize(
         Resize { input, output, factor, align_corners, is_narrow }.taps(filter)
     }))?;
     let result = match (picks, x.dtype()) {
-        (true, _) => {
-            let mut from_last = (2..x.dim()).rev().zip(taps.iter().rev());
-            from_last.try_fold(x.clone(), |x, (dim, taps)| picked_along(&x, dim, taps))
-        }
+        (true, _) => nearest(x, &taps),
         (_, ScalarType::Byte) => weighted_bytes(x, &taps),
         _ => weighted(x, &taps)?.to_dtype(x.dtype()),
     }?;
     formatted_like(&result, x)
 }
 
-/// Like [`weighted_along`], where each output is one input.
-fn picked_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
-    let order = memory_order(x)?;
-    let (ordered, place) =
-        (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
-    let places = list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)))?;
-    let doubles = places.len() as i64 == x.size(dim)?.saturating_mul(2)
-        && (0..).zip(&places).all(|(index, &it)| it == index / 2);
-    let result = match doubles
-        && place + 1 == x.dim()
-        && x.dtype() == ScalarType::Float
-        && x.device().is_cpu()
-    {
-        true => {
-            let result = (&sizes_with(&ordered, place, places.len() as i64)?[..], x.dtype());
-            compute(&[dense::<f32>(&ordered)], result, |src, out| {
-                Ok(gather::doubled(src.get(0), out))
-            })
+/// Like [`weighted`], where each output is one input.
+fn nearest(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
+    let places = |taps: &Taps| list::collect(taps.iter().map(|it| Ok(it[0].0 as i64)));
+    let (x, taps) = match taps {
+        [outer @ .., rows, columns] if x.is_contiguous() => {
+            (picked(x, [places(rows)?, places(columns)?])?, outer)
         }
-        false => ordered.index_select(place, &Tensor::from_vec(places, [taps.outputs() as i64])?),
+        [columns] if x.is_contiguous() => {
+            return picked(&x.unsqueeze(-2)?, [vec![0], places(columns)?])?.squeeze(-2);
+        }
+        _ => (x.clone(), taps),
     };
-    in_order_of_dims(&result?, &order)
+    taps.iter().enumerate().rev().try_fold(x, |x, (index, taps)| {
+        let order = memory_order(&x)?;
+        let place = order.iter().position(|&it| it == index as i64 + 2).unwrap_or(0) as i64;
+        in_order_of_dims(
+            &x.permute(&order)?.index_select(place, &index_of(places(taps)?)?)?,
+            &order,
+        )
+    })
 }
 
 fn weighted_bytes(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {

@@ -169,7 +169,9 @@ fn spread(
     }
     let (values, count) = (wide(x)?, Over::new(x, dims, keepdim)?.count(x)? as f64);
     let mean = values.mean_with(dims, true, None)?;
-    let squares = values.sub(&mean)?.abs()?.square()?.sum_with(dims, keepdim, None)?;
+    let distances = values.sub(&mean)?;
+    let distances = if x.dtype().is_complex() { distances.abs()? } else { distances };
+    let squares = distances.square()?.sum_with(dims, keepdim, None)?;
     let variance = squares.div((count - correction.unwrap_or(1.0)).max(0.0))?;
     let spread = if is_root { variance.sqrt()? } else { variance };
     Ok((

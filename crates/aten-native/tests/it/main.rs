@@ -12,6 +12,7 @@ mod messages;
 mod nested;
 mod operators;
 mod pitfalls;
+mod planes;
 mod products;
 mod ragged_operators;
 mod short_rows;

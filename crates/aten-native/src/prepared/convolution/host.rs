@@ -1,6 +1,7 @@
 //! The ways in which the CPU convolves. Each gives a result with its channels last.
 
 use aten_cpu::convolution::{Convolution, Ending};
+use aten_cpu::depthwise::LARGEST_PLANE_STRIDE;
 use aten_cpu::winograd::{self, Winograd};
 use aten_geometry::window::Window;
 use c10_core::{Result, ScalarType, bail};
@@ -63,9 +64,11 @@ impl PackedConvolution {
         result: &[i64],
     ) -> Result<Tensor> {
         let (kernel, dim) = (self.kernel(call)?, call.dim as usize);
+        // Short rows are worth a change of layout, if the channels fill a vector.
         let keeps_planes = call.x.is_contiguous()
             && kernel.inputs == 1
-            && call.slides.iter().all(|it| it.stride == 1)
+            && (kernel.groups < 16 || call.slides.last().is_some_and(|it| it.output >= 24))
+            && call.slides.iter().all(|it| it.stride <= LARGEST_PLANE_STRIDE)
             && (64..=1 << 18).contains(&kernel.window.padded_inputs());
         with_lane!(any, self.dtype, |T| {
             let sources = |x| [Some(x), Some(weights), self.bias.as_ref(), addend].map(dense::<T>);

@@ -1,10 +1,12 @@
 //! Convolutions whose groups have so few channels that a matrix product has nothing to reuse.
 
-use aten_geometry::window::Slide;
-use c10_core::{Result, list};
+mod planes;
 
+use aten_geometry::window::Slide;
+
+pub use self::planes::LARGEST_PLANE_STRIDE;
 use crate::convolution::{Convolution, Ending};
-use crate::vector::{keep_turns_apart, vectorized, zipped};
+use crate::vector::{keep_turns_apart, vectorized};
 use crate::{Fresh, Lane};
 
 /// How many channels a group may have, of inputs and of outputs alike.
@@ -87,60 +89,6 @@ impl Convolution {
             );
         }
         (front * y.input + top) * x.input + left
-    }
-
-    /// Like [`run_by_channel`](Self::run_by_channel), for single channels and strides of 1, on
-    /// `[image, channel, position]` data. A padded plane is then one row, along which the taps slide.
-    ///
-    /// # Errors
-    /// Memory runs out.
-    pub fn run_by_plane<T: Lane>(
-        &self,
-        src: &[T],
-        weights: &[T],
-        bias: &[T],
-        out: &mut Fresh<'_, T>,
-    ) -> Result<()> {
-        const GROUP: usize = 64;
-        let (window, channels, (width, rows)) =
-            (self.window, self.groups, self.window.padded_rows());
-        let (rows, offsets) =
-            (list::collect(rows.map(Ok))?, list::collect(window.offsets().map(Ok))?);
-        let mut starts = list::with_capacity(window.outputs())?;
-        window.for_each_start(|place| starts.push(place));
-        let reach = (starts[starts.len() - 1] + 1).next_multiple_of(GROUP);
-        let scratch = || [window.padded_inputs() + GROUP, reach].map(|len| vec![T::ZERO; len]);
-        out.for_each_chunk(
-            (starts.len(), reach * offsets.len() / 4),
-            scratch,
-            |plane, out, [padded, sums]| {
-                let (channel, src) = (plane % channels, &src[plane * window.inputs()..]);
-                rows.iter().enumerate().for_each(|(row, &at)| {
-                    padded[at..][..width].copy_from_slice(&src[row * width..][..width])
-                });
-                let start = bias.get(channel).copied().unwrap_or(T::ZERO);
-                vectorized!({
-                    for (group, place) in sums.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
-                        let [mut a, mut b, mut c, mut d] = [[start; 16]; 4];
-                        for (tap, offset) in offsets.iter().enumerate() {
-                            let (values, weight) = (
-                                padded[group * GROUP + offset..][..GROUP].as_chunks().0,
-                                weights[tap * channels + channel],
-                            );
-                            let step = |sum: T, it: T| sum.plus(it.times(weight));
-                            (a, b) = (zipped(a, &values[0], step), zipped(b, &values[1], step));
-                            (c, d) = (zipped(c, &values[2], step), zipped(d, &values[3], step));
-                        }
-                        place.copy_from_slice([a, b, c, d].as_flattened());
-                    }
-                });
-                let count = window.row_outputs();
-                out.chunks_exact_mut(count)
-                    .zip(starts.iter().step_by(count))
-                    .for_each(|(out, &at)| out.copy_from_slice(&sums[at..][..count]));
-            },
-        );
-        Ok(())
     }
 }
 
