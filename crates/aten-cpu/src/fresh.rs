@@ -105,3 +105,20 @@ fn clear<T: Pod>(elements: &mut [T]) {
     vectorized!(lines.iter_mut().for_each(|line| *line = zero));
     rest.fill(0);
 }
+
+#[cfg(all(test, not(miri)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_chunk_of_a_streamed_result_starts_as_zeros() {
+        let (len, width) = (WORTH_STREAMING / 4 + 5, 301);
+        let mut memory = vec![MaybeUninit::new(7u32); len];
+        let mut out = Fresh::new(&mut memory);
+        let add = |index: usize, chunk: &mut [u32], (): &mut ()| {
+            chunk.iter_mut().for_each(|it| *it += index as u32 + 1);
+        };
+        out.for_each_chunk((width, width), || (), add);
+        assert!(out.finish().iter().enumerate().all(|(at, &it)| it as usize == at / width + 1));
+    }
+}
