@@ -65,13 +65,13 @@ fn narrow_weights_give_the_products_of_their_wide_copies() -> Result<()> {
 
 #[test]
 fn rows_are_normalised_alike_in_groups_and_alone() -> Result<()> {
+    type Norm<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
     let _seeded = Generator::new(4).enter();
     for width in [1, 49, 300] {
         let x = Tensor::randn([37, width])?;
-        let norms: [&dyn Fn(&Tensor) -> Result<Tensor>; 3] =
-            [&|x| x.softmax(-1), &|x| x.log_softmax(-1), &|x| {
-                F::layer_norm(x, [width], None, None)
-            }];
+        let norms: [Norm; 3] = [&|x| x.softmax(-1), &|x| x.log_softmax(-1), &|x| {
+            F::layer_norm(x, [width], None, None)
+        }];
         for norm in norms {
             let alone = x.unbind(0)?.iter().map(norm).collect::<Result<Vec<_>>>()?;
             assert!(norm(&x)?.equal(&Tensor::stack(&alone, 0)?)?, "{width}");
