@@ -33,6 +33,7 @@ pub fn from_planes<T: Pod + Send + Sync>(
             let (mut plane, mut row) =
                 (chunk * together / rows.len(), chunk * together % rows.len());
             vectorized!(for out in out.chunks_exact_mut(columns.len()) {
+                assert!((0..height as i64).contains(&rows[row]));
                 let src = &src[(plane * height + rows[row] as usize) * width..][..width];
                 if doubles {
                     out.as_chunks_mut()
@@ -84,4 +85,17 @@ pub fn gather<T: Pod + Send + Sync>(
         },
     );
     is_in_range.into_inner()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::mem::MaybeUninit;
+
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "assertion failed")]
+    fn a_row_of_the_next_plane_is_refused() {
+        from_planes(&[1u8, 2], [1, 1], [&[1], &[0]], &mut Fresh::new(&mut [MaybeUninit::uninit()]));
+    }
 }
