@@ -161,6 +161,12 @@ pub(super) fn refuse_any(mask: &Tensor, message: &str) -> Result<()> {
     })
 }
 
+/// A list of `places`, on the CPU.
+pub(super) fn index_of(places: Vec<i64>) -> Result<Tensor> {
+    let count = places.len() as i64;
+    Tensor::from_vec(places, [count])
+}
+
 /// The dimensions of `x`, from the outermost in memory.
 pub(super) fn memory_order(x: &Tensor) -> Result<Vec<i64>> {
     let (mut order, strides): (Vec<_>, _) = ((0..x.dim()).collect(), x.strides()?);

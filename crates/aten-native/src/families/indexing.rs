@@ -3,7 +3,7 @@
 use aten_geometry::pointwise::broadcast_sizes;
 use c10_core::{Element, Result, ScalarType, Strided, ensure, list};
 
-use super::common::{along, axis, check_rank, count_to, length, sizes_with, with_rank};
+use super::common::{along, axis, check_rank, count_to, index_of, length, sizes_with, with_rank};
 use super::logic::check_mask;
 use crate::Tensor;
 use crate::declare::operators;
@@ -182,8 +182,7 @@ pub(super) fn true_places(x: &Tensor) -> Result<Tensor> {
     let truths = x.to_dtype(ScalarType::Bool)?.to_vec::<bool>()?;
     let mut places = list::with_capacity(truths.iter().filter(|&&it| it).count())?;
     places.extend((0i64..).zip(truths).filter(|it| it.1).map(|it| it.0));
-    let count = places.len() as i64;
-    Tensor::from_vec(places, [count])?.to_device(x.device())
+    index_of(places)?.to_device(x.device())
 }
 
 fn unravel(places: &Tensor, sizes: &[i64]) -> Result<Vec<Tensor>> {

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use c10_core::{Result, bail, ensure, list};
 
-use super::common::sizes_with;
-use super::planes::{index_of, picked};
+use super::common::{index_of, sizes_with};
+use super::planes::picked;
 use crate::declare::operators;
 use crate::{Scalar, Tensor, ops};
 

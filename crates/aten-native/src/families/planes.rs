@@ -2,6 +2,7 @@
 
 use c10_core::Result;
 
+use super::common::index_of;
 use crate::execute::{compute, dense};
 use crate::{Element, Tensor};
 
@@ -17,15 +18,12 @@ pub(super) fn picked(x: &Tensor, [rows, columns]: [Vec<i64>; 2]) -> Result<Tenso
         })?
         .view_dtype(x.dtype())
     }
-    match x.dtype().item_size() {
-        1 if x.device().is_cpu() => of_words::<u8>(x, [&rows, &columns]),
-        2 if x.device().is_cpu() => of_words::<i16>(x, [&rows, &columns]),
-        4 if x.device().is_cpu() => of_words::<i32>(x, [&rows, &columns]),
-        _ => x.index_select(-1, &index_of(columns)?)?.index_select(-2, &index_of(rows)?),
-    }
-}
-
-pub(super) fn index_of(places: Vec<i64>) -> Result<Tensor> {
-    let count = places.len() as i64;
-    Tensor::from_vec(places, [count])
+    let run = match (x.device().is_cpu(), x.dtype().item_size()) {
+        (true, 1) => of_words::<u8>,
+        (true, 2) => of_words::<i16>,
+        (true, 4) => of_words::<i32>,
+        (true, 8) => of_words::<i64>,
+        _ => return x.index_select(-1, &index_of(columns)?)?.index_select(-2, &index_of(rows)?),
+    };
+    run(x, [&rows, &columns])
 }

@@ -5,8 +5,8 @@ use aten_cpu::resize::ByteTaps;
 use aten_geometry::resample::{Filter, Resize, Taps};
 use c10_core::{Result, ScalarType, bail, ensure, list};
 
-use super::common::{check_rank, in_order_of_dims, memory_order, sizes_with};
-use super::planes::{index_of, picked};
+use super::common::{check_rank, in_order_of_dims, index_of, memory_order, sizes_with};
+use super::planes::picked;
 use super::products::matrix_of;
 use super::reductions::around;
 use crate::Tensor;
@@ -94,24 +94,32 @@ pub(super) fn weighted(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
     if dims.iter().all(|(dim, taps)| x.size(*dim).is_ok_and(|it| it < taps.outputs() as i64)) {
         dims.reverse();
     }
-    dims.into_iter().try_fold(x.clone(), |x, (dim, taps)| weighted_along(&x, dim, taps))
+    dims.into_iter().try_fold(x.clone(), |x, (dim, taps)| {
+        in_memory_order(&x, dim, |x, dim| weighted_along(x, dim, taps))
+    })
 }
 
-/// It works in the order of the memory, which the result keeps.
-fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
+/// Gives `work` the dimensions of `x` in the order of the memory, which the result keeps, and the
+/// place of `dim` among them.
+fn in_memory_order(
+    x: &Tensor,
+    dim: i64,
+    work: impl FnOnce(&Tensor, i64) -> Result<Tensor>,
+) -> Result<Tensor> {
     let order = memory_order(x)?;
-    let (ordered, place) =
-        (x.permute(&order)?, order.iter().position(|&it| it == dim).unwrap_or(0) as i64);
-    let (around, sizes) =
-        (around(&ordered, place)?, sizes_with(&ordered, place, taps.outputs() as i64)?);
-    let result = on_gpu!(x => gpu::weighted(&ordered, around, taps, &sizes), else {
+    let place = order.iter().position(|&it| it == dim).unwrap_or(0) as i64;
+    in_order_of_dims(&work(&x.permute(&order)?, place)?, &order)
+}
+
+fn weighted_along(x: &Tensor, dim: i64, taps: &Taps) -> Result<Tensor> {
+    let (around, sizes) = (around(x, dim)?, sizes_with(x, dim, taps.outputs() as i64)?);
+    on_gpu!(x => gpu::weighted(x, around, taps, &sizes), else {
         with_lane!(real, x.dtype(), |T| {
-            compute(&[dense::<T>(&ordered)], (&sizes, lane_of(x.dtype())?), |src, out| {
+            compute(&[dense::<T>(x)], (&sizes, lane_of(x.dtype())?), |src, out| {
                 Ok(pooling::weighted::<T>(src.get(0), around, taps, out))
             })
         })
-    })?;
-    in_order_of_dims(&result, &order)
+    })
 }
 
 fn by_either(
@@ -180,18 +188,14 @@ fn nearest(x: &Tensor, taps: &[Taps]) -> Result<Tensor> {
         [outer @ .., rows, columns] if x.is_contiguous() => {
             (picked(x, [places(rows)?, places(columns)?])?, outer)
         }
-        [columns] if x.is_contiguous() => {
+        [columns] if x.is_contiguous() && x.device().is_cpu() => {
             return picked(&x.unsqueeze(-2)?, [vec![0], places(columns)?])?.squeeze(-2);
         }
         _ => (x.clone(), taps),
     };
     taps.iter().enumerate().rev().try_fold(x, |x, (index, taps)| {
-        let order = memory_order(&x)?;
-        let place = order.iter().position(|&it| it == index as i64 + 2).unwrap_or(0) as i64;
-        in_order_of_dims(
-            &x.permute(&order)?.index_select(place, &index_of(places(taps)?)?)?,
-            &order,
-        )
+        let places = index_of(places(taps)?)?;
+        in_memory_order(&x, index as i64 + 2, |x, dim| x.index_select(dim, &places))
     })
 }
 
